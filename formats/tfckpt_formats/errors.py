@@ -1,0 +1,83 @@
+"""The errors of tfckpt. Each is also the built-in exception that a caller would expect."""
+
+import importlib
+from collections.abc import Iterable
+from types import ModuleType
+
+
+class CheckpointError(Exception):
+    """Base of every error that tfckpt raises for its input."""
+
+    # KeyError would print the message in quotes.
+    __str__ = Exception.__str__
+
+
+class NotFoundError(CheckpointError):
+    """No such checkpoint, file or tensor."""
+
+
+class MissingFileError(NotFoundError, FileNotFoundError):
+    """No such checkpoint or file."""
+
+
+class MissingTensorError(NotFoundError, KeyError):
+    """No such name in a checkpoint or model."""
+
+
+class DataLossError(CheckpointError):
+    """A file is damaged, or contradicts itself."""
+
+
+class UnsupportedError(CheckpointError):
+    """Sound input that tfckpt, or the format to be written, cannot handle."""
+
+
+class LimitError(UnsupportedError):
+    """Input past one of the limits in docs/limits.md."""
+
+
+class InvalidArgumentError(CheckpointError, ValueError):
+    """A request that makes no sense for this input."""
+
+
+class AlreadyExistsError(CheckpointError, FileExistsError):
+    """The output exists, and replacing it was not asked for."""
+
+
+class StorageError(CheckpointError, OSError):
+    """The disk or the store refused: no permission, no space, no connection."""
+
+
+def some_of(names: Iterable[str], most: int = 8) -> str:
+    """Quote names for a message: `'a', 'b' and 3 more`."""
+    names = list(names)
+    shown = ", ".join(map(repr, names[:most]))
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the known names nearest to a mistyped one, or nothing."""
+    import difflib
+    import heapq
+
+    def trigrams(text: str) -> set[str]:
+        return {text[i : i + 3] for i in range(len(text) - 2)}
+
+    wanted = name.lower()[:200]
+    parts = trigrams(wanted)
+    # difflib is too slow for 100,000 names, so shared trigrams pick its candidates.
+    likely = heapq.nlargest(200, known, key=lambda k: sum(map(k.lower().__contains__, parts)))
+    near = sorted((k for k in likely if wanted and wanted in k.lower()), key=len)[:3]
+    near = near or difflib.get_close_matches(name[:200], likely)
+    return f" Did you mean {' or '.join(map(repr, near))}?" if near else ""
+
+
+def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise UnsupportedError(
+            f"{purpose} needs {module}, which is not installed. "
+            f"Install the extra: pip install 'tfckpt[{extra}]'"
+        ) from error

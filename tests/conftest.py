@@ -1,0 +1,63 @@
+"""Fixtures for every test: the oracles, the shared corpus and the sample checkpoints."""
+
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+ROOT = Path(__file__).resolve().parents[1]
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.load_profile("seeded")
+
+
+def oracle(module):
+    @pytest.fixture(scope="session")
+    def fixture():
+        return pytest.importorskip(module, reason=f"needs {module}: pip install '.[oracles]'")
+
+    return fixture
+
+
+tf = oracle("tensorflow")
+tf_keras = oracle("tf_keras")
+keras = oracle("keras")
+torch = oracle("torch")
+safetensors = oracle("safetensors")
+transformers = oracle("transformers")
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    folder = ROOT.parent / "shared" / "corpus"
+    if not folder.is_dir():
+        pytest.skip("needs the corpus in ../shared")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def samples():
+    return ROOT / "sample_checkpoints"
+
+
+@pytest.fixture
+def cli():
+    """Run the command line in this process: `cli("ls", path).stdout`."""
+    from click.testing import CliRunner
+
+    from tfckpt_cli.main import main
+
+    return lambda *words: CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail if any test is skipped")
+
+
+def pytest_sessionfinish(session):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if session.config.getoption("--no-skips") and reporter and reporter.stats.get("skipped"):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
