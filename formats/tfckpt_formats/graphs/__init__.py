@@ -1,0 +1,1 @@
+"""TensorFlow's graph files: GraphDef, MetaGraph and SavedModel, binary or text."""

@@ -1,0 +1,147 @@
+"""A MetaGraph: a graph with its signatures, its assets, and the ops that make it ready to run."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from google.protobuf.message import DecodeError
+
+from tfckpt_formats import dtypes
+from tfckpt_formats.errors import DataLossError
+from tfckpt_formats.graphs.constants import Constant, decode_shape
+from tfckpt_formats.graphs.graphdef import decode_graph
+from tfckpt_formats.graphs.structure import Graph, Ref, Shape, parse_ref
+from tfckpt_formats.protos import message_class
+
+_INIT_SIGNATURE = "__saved_model_init_op"
+_TRAIN_SIGNATURE = "__saved_model_train_op"
+# Where exporters have listed what to run after restoring, newest first.
+_INIT_COLLECTIONS = (
+    "saved_model_main_op",
+    "legacy_init_op",
+    "serving_init_op",
+    "table_initializer",
+)
+_SPARSE_PARTS = ("indices", "values", "dense_shape")
+
+
+class Endpoint(NamedTuple):
+    """An input or output of a signature."""
+
+    tensor: Ref
+    dtype: dtypes.DType
+    shape: Shape
+
+
+@dataclass(frozen=True)
+class SignatureDef:
+    """A sparse or ragged tensor `x` is listed by its parts: `x/indices`, or `x/0`."""
+
+    inputs: Mapping[str, Endpoint]
+    outputs: Mapping[str, Endpoint]
+    defaults: Mapping[str, Constant] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class MetaGraph:
+    graph: Graph
+    tags: tuple[str, ...] = ()
+    signatures: Mapping[str, SignatureDef] = field(default_factory=dict)
+    restore: str = ""  # The node that loads the variables.
+    restore_path: Ref | None = None  # The tensor that tells it the checkpoint's path.
+    initializers: tuple[str, ...] = ()  # Nodes to run after that.
+    assets: Mapping[Ref, bytes] = field(default_factory=dict)  # Tensors to feed with these files.
+    trainable: frozenset[str] | None = None  # TF1: variable nodes, if the graph lists them.
+    frozen_objects: frozenset[int] = frozenset()  # TF2: variables that are not trainable, by id.
+    object_based: bool = False
+
+
+def decode_metagraph(message: Any) -> MetaGraph:
+    collections, signatures = message.collection_def, message.signature_def
+    saver = message.saver_def
+    return MetaGraph(
+        graph=decode_graph(message.graph_def),
+        tags=tuple(message.meta_info_def.tags),
+        signatures={
+            name: _decode_signature(signatures[name])
+            for name in sorted(signatures)
+            if name not in (_INIT_SIGNATURE, _TRAIN_SIGNATURE)
+        },
+        restore=parse_ref(saver.restore_op_name).node,
+        restore_path=parse_ref(saver.filename_tensor_name) if saver.filename_tensor_name else None,
+        initializers=_initializers(message),
+        assets=_assets(message),
+        trainable=_trainable(collections),
+        frozen_objects=frozenset(
+            place
+            for place, node in enumerate(message.object_graph_def.nodes)
+            if node.HasField("variable") and not node.variable.trainable
+        ),
+        object_based=message.HasField("object_graph_def"),
+    )
+
+
+def _decode_signature(message: Any) -> SignatureDef:
+    def endpoints(infos: Any) -> dict[str, Endpoint]:
+        return dict(part for name in sorted(infos) for part in _parts(name, infos[name]))
+
+    defaults = {name: Constant(value) for name, value in message.defaults.items()}
+    return SignatureDef(endpoints(message.inputs), endpoints(message.outputs), defaults)
+
+
+def _parts(name: str, info: Any) -> list[tuple[str, Endpoint]]:
+    dtype, encoding = dtypes.from_enum(info.dtype), info.WhichOneof("encoding")
+    if encoding == "composite_tensor":
+        components = enumerate(info.composite_tensor.components)
+        return [part for place, inner in components for part in _parts(f"{name}/{place}", inner)]
+    if encoding == "coo_sparse":
+        refs = [parse_ref(getattr(info.coo_sparse, f"{p}_tensor_name")) for p in _SPARSE_PARTS]
+        types, shapes = (dtypes.int64, dtype, dtypes.int64), ((None, None), (None,), (None,))
+        names = [f"{name}/{part}" for part in _SPARSE_PARTS]
+        return list(zip(names, map(Endpoint, refs, types, shapes), strict=True))
+    shape = decode_shape(info.tensor_shape) if info.HasField("tensor_shape") else None
+    return [(name, Endpoint(parse_ref(info.name), dtype, shape))]
+
+
+def _initializers(message: Any) -> tuple[str, ...]:
+    names = []
+    if _INIT_SIGNATURE in message.signature_def:
+        names += [info.name for info in message.signature_def[_INIT_SIGNATURE].outputs.values()]
+    for collection in _INIT_COLLECTIONS:
+        names = names or list(message.collection_def[collection].node_list.value)
+    local = _variables(message.collection_def["local_variables"])
+    names += [variable.initializer_name for variable in local if variable.initializer_name]
+    return tuple(parse_ref(name).node for name in names)
+
+
+def _assets(message: Any) -> dict[Ref, bytes]:
+    def unpacked(collection: str, kind: str) -> list[Any]:
+        items = message.collection_def[collection].any_list.value
+        return [_parse(kind, item.value) for item in items]
+
+    files = list(message.asset_file_def) or unpacked("saved_model_assets", "AssetFileDef")
+    assets = {parse_ref(file.tensor_info.name): file.filename for file in files}
+    for file in unpacked("serving_assets", "AssetFile"):
+        assets[parse_ref(file.tensor_binding.tensor_name)] = file.filename
+    return assets
+
+
+def _trainable(collections: Any) -> frozenset[str] | None:
+    if "trainable_variables" not in collections and "variables" not in collections:
+        return None
+    listed = collections["trainable_variables"]
+    names = [*listed.node_list.value, *(item.variable_name for item in _variables(listed))]
+    return frozenset(parse_ref(name).node for name in names)
+
+
+def _variables(collection: Any) -> list[Any]:
+    return [_parse("VariableDef", item) for item in collection.bytes_list.value]
+
+
+def _parse(kind: str, data: bytes) -> Any:
+    try:
+        return message_class(kind).FromString(data)
+    except DecodeError as error:
+        raise DataLossError(f"a {kind} in the graph's collections is damaged") from error

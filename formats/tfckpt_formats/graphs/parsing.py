@@ -1,0 +1,95 @@
+"""The bytes of a graph file, to its MetaGraphs. A bare GraphDef counts as one with only a graph."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from google.protobuf.message import DecodeError
+
+from tfckpt_formats.errors import DataLossError
+from tfckpt_formats.protos import message_class
+
+MAX_FILE_BYTES = 2**31 - 1  # Protobuf's own limit.
+
+_BINARY = re.compile(rb"[\x00-\x08\x0e-\x1f]")
+_FIRST_FIELD = re.compile(r"^[ \t]*(\w+)", re.MULTILINE)
+_KIND_BY_FIRST_FIELD = {
+    "saved_model_schema_version": "SavedModel",
+    "meta_graphs": "SavedModel",
+    "meta_info_def": "MetaGraphDef",
+    "graph_def": "MetaGraphDef",
+}
+
+
+def parse_metagraphs(data: bytes, name: str) -> list[Any]:
+    """The `MetaGraphDef` messages of the file `name`. Its content decides how it is read."""
+    if data.startswith(b"version https://git-lfs"):
+        raise DataLossError(
+            f"{name} is a Git LFS pointer, not the file itself. Fetch it with `git lfs pull`."
+        )
+    if data.startswith((b"\xff\xfe", b"\xfe\xff")):
+        raise DataLossError(f"{name} is UTF-16 text. Save it as UTF-8.")
+    found = _parse_binary(data, name) if _BINARY.search(data, 0, 4096) else _parse_text(data, name)
+    if not found:
+        raise DataLossError(
+            f"{name} is damaged or cut short, or is not a SavedModel, MetaGraph or GraphDef"
+        )
+    return found
+
+
+def _parse_binary(data: bytes, name: str) -> list[Any]:
+    if data.startswith(b"\x08"):
+        kinds = ["SavedModel"]
+    elif name.endswith(".meta"):
+        kinds = ["MetaGraphDef", "GraphDef"]
+    else:
+        kinds = ["GraphDef", "MetaGraphDef", "SavedModel"]
+    for kind in kinds:
+        holder, message = _holder(kind)
+        try:
+            message.ParseFromString(data)
+        except DecodeError:
+            continue
+        if found := _with_graphs(holder):
+            return found
+    return []
+
+
+def _parse_text(data: bytes, name: str) -> list[Any]:
+    from google.protobuf import text_format
+
+    try:
+        text = data.decode("utf-8-sig")
+        first = _FIRST_FIELD.search(text)
+        holder, message = _holder(_KIND_BY_FIRST_FIELD.get(first[1] if first else "", "GraphDef"))
+        types: Any = _AnyTypes()
+        text_format.Merge(text, message, allow_unknown_field=True, descriptor_pool=types)
+    except (text_format.ParseError, ValueError, RecursionError) as error:
+        raise DataLossError(f"{name} is not a graph in text form: {str(error)[:200]}") from error
+    return _with_graphs(holder)
+
+
+def _holder(kind: str) -> tuple[Any, Any]:
+    """An empty SavedModel, and the message of this kind inside it."""
+    model = message_class("SavedModel")()
+    if kind == "SavedModel":
+        return model, model
+    metagraph = model.meta_graphs.add()
+    return model, metagraph if kind == "MetaGraphDef" else metagraph.graph_def
+
+
+def _with_graphs(model: Any) -> list[Any]:
+    """One kind of message often parses as another, but then holds no real node."""
+    graphs = [(metagraph, metagraph.graph_def.node) for metagraph in model.meta_graphs]
+    return [metagraph for metagraph, nodes in graphs if nodes and nodes[0].name and nodes[0].op]
+
+
+class _AnyTypes:
+    """Stands in for a descriptor pool where text spells out an `Any` under TensorFlow's name."""
+
+    def FindMessageTypeByName(self, name: str) -> Any:
+        kind = name.rpartition(".")[2]
+        return message_class(
+            kind if kind in ("AssetFileDef", "AssetFile") else "Ignored"
+        ).DESCRIPTOR
