@@ -1,0 +1,96 @@
+"""Sparse gradients: gathering a few rows of an embedding gives a gradient for only those rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from tfckpt import eager
+from tfckpt.eager.specs import Array, Shape
+from tfckpt.eager.tensor import Tensor, static_value
+from tfckpt_formats.dtypes import DType
+
+
+@dataclass(frozen=True, eq=False)
+class IndexedSlices:
+    """A tensor of zeros with `values[i]` added to row `indices[i]`. An index may repeat.
+
+    `variable.assign_sub(0.1 * gradient)` touches only those rows. Any op takes it as dense.
+    """
+
+    values: Tensor
+    indices: Tensor
+    dense_shape: Any  # A tuple, or an integer tensor where the shape is not known yet.
+
+    __array_priority__ = 100
+
+    @property
+    def dtype(self) -> DType:
+        return self.values.dtype
+
+    @property
+    def shape(self) -> Shape:
+        if not isinstance(self.dense_shape, Tensor):
+            return tuple(self.dense_shape)
+        sizes = static_value(self.dense_shape)
+        return None if sizes is None else tuple(sizes.tolist())
+
+    def to_dense(self) -> Tensor:
+        rows = self.dense_shape[0]
+        dense: Tensor = eager.execute("UnsortedSegmentSum", self.values, self.indices, rows)
+        return dense
+
+    def numpy(self) -> Any:
+        return self.to_dense().numpy()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return self.to_dense().__array__(dtype, copy)
+
+    def _as_tensor(self, dtype: DType | None) -> Tensor:
+        return self.to_dense()
+
+    def _scaled(self, op_name: str, factor: Any) -> Gradient:
+        if getattr(factor, "shape", ()) != () or isinstance(factor, list | tuple):
+            return eager.execute(op_name, self, factor)  # type: ignore[no-any-return]
+        values = eager.execute(op_name, self.values, factor)
+        return IndexedSlices(values, self.indices, self.dense_shape)
+
+    def __mul__(self, factor: Any) -> Gradient:
+        return self._scaled("Mul", factor)
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, divisor: Any) -> Gradient:
+        return self._scaled("RealDiv", divisor)
+
+    def __neg__(self) -> Gradient:
+        return self * -1
+
+    def __add__(self, other: Any) -> Gradient:
+        if not isinstance(other, IndexedSlices):
+            return self.to_dense() + other
+        indices = other.indices
+        if indices.dtype is not self.indices.dtype:
+            indices = eager.execute("Cast", indices, DstT=self.indices.dtype)
+        return IndexedSlices(
+            eager.execute("ConcatV2", [self.values, other.values], 0),
+            eager.execute("ConcatV2", [self.indices, indices], 0),
+            self.dense_shape,
+        )
+
+    __radd__ = __add__
+
+
+Gradient = Tensor | IndexedSlices
+
+
+def densified(gradient: Any) -> Any:
+    return gradient.to_dense() if isinstance(gradient, IndexedSlices) else gradient
+
+
+def map_gradient(move: Callable[[Tensor], Tensor], gradient: Gradient) -> Gradient:
+    """Move a gradient to another device without making it dense."""
+    if isinstance(gradient, Tensor):
+        return move(gradient)
+    return IndexedSlices(move(gradient.values), move(gradient.indices), gradient.dense_shape)
