@@ -1,0 +1,155 @@
+"""Arithmetic on boxes of elements: intersect, cover, overlap, cut. It knows no files."""
+
+import os
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import product
+from math import prod
+from operator import add, sub
+from typing import NamedTuple, Self, TypeAlias
+
+Shape: TypeAlias = tuple[int, ...]
+
+
+class Box(NamedTuple):
+    start: Shape
+    shape: Shape
+
+    @classmethod
+    def whole(cls, shape: Shape) -> Self:
+        return cls((0,) * len(shape), shape)
+
+    @property
+    def stop(self) -> Shape:
+        return tuple(map(add, self.start, self.shape))
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def index(self) -> tuple[slice, ...]:
+        """The NumPy index of this box. Add `...` to get a view at rank 0 too."""
+        return tuple(map(slice, self.start, self.stop))
+
+    def relative_to(self, origin: Shape) -> "Box":
+        return Box(tuple(map(sub, self.start, origin)), self.shape)
+
+    def moved_by(self, offset: Shape) -> "Box":
+        return Box(tuple(map(add, self.start, offset)), self.shape)
+
+    def along(self, axis: int, start: int, length: int) -> "Box":
+        """This box with another extent on one axis."""
+        return Box(
+            (*self.start[:axis], start, *self.start[axis + 1 :]),
+            (*self.shape[:axis], length, *self.shape[axis + 1 :]),
+        )
+
+    def intersection(self, other: "Box") -> "Box | None":
+        start = tuple(map(max, self.start, other.start))
+        shape = tuple(map(sub, map(min, self.stop, other.stop), start))
+        return Box(start, shape) if min(shape, default=1) > 0 else None
+
+    def fits(self, shape: Shape) -> bool:
+        return len(self.start) == len(self.shape) == len(shape) and all(
+            0 <= start <= stop <= size
+            for start, stop, size in zip(self.start, self.stop, shape, strict=True)
+        )
+
+    def __str__(self) -> str:
+        return f"[{', '.join(f'{axis.start}:{axis.stop}' for axis in self.index)}]"
+
+
+class Flaw(NamedTuple):
+    """A place that is not covered exactly once."""
+
+    place: Box
+    covering: list[Box]  # None for a hole, several for an overlap.
+
+    def __str__(self) -> str:
+        if not self.covering:
+            return f"its slices leave a hole at {self.place}"
+        return f"its slices {self.covering[0]} and {self.covering[1]} overlap"
+
+
+def find_flaw(region: Box, boxes: Sequence[Box]) -> Flaw | None:
+    """A hole or overlap among the boxes within a region, found by halving it."""
+    if not region.size or _tile(region, boxes):
+        return None
+    for axis in range(len(region.shape)):
+        while True:
+            boxes = [box for box in boxes if box.intersection(region)]
+            low, high = region.start[axis], region.stop[axis]
+            edges = {edge for box in boxes for edge in (box.start[axis], box.stop[axis])}
+            inner = sorted(edge for edge in edges if low < edge < high)
+            if not inner:
+                break
+            cut = inner[len(inner) // 2]
+            lower = region.along(axis, low, cut - low)
+            region = region.along(axis, cut, high - cut) if _tile(lower, boxes) else lower
+    return Flaw(region, list(boxes))
+
+
+def _tile(region: Box, boxes: Sequence[Box]) -> bool:
+    """Whether the boxes cover each element of the region once, in time linear in their number.
+
+    Move every edge to a random coordinate. The volumes of a tiling still add up to the region's,
+    while holes and overlaps cancel only by a chance of about rank / 2^64.
+    """
+    moved: dict[tuple[int, int], int] = defaultdict(lambda: int.from_bytes(os.urandom(8)))
+
+    def volume(box: Box | None) -> int:
+        if box is None:
+            return 0
+        edges = enumerate(zip(box.start, box.stop, strict=True))
+        return prod(moved[axis, stop] - moved[axis, start] for axis, (start, stop) in edges)
+
+    return sum(volume(box.intersection(region)) for box in boxes) == volume(region)
+
+
+class BoxIndex:
+    """Finds the boxes near a window without looking at all of them. Needs rank 1 or more."""
+
+    def __init__(self, boxes: Sequence[Box]) -> None:
+        starts_by_axis = list(zip(*(box.start for box in boxes), strict=True))
+        self._axis = max(range(len(starts_by_axis)), key=lambda a: len(set(starts_by_axis[a])))
+        starts = starts_by_axis[self._axis]
+        self._order = sorted(range(len(boxes)), key=starts.__getitem__)
+        self._starts = sorted(starts)
+        self._longest = max(box.shape[self._axis] for box in boxes)
+
+    def near(self, window: Box) -> list[int]:
+        """The positions of all boxes that meet the window, and perhaps of some more."""
+        first = bisect_right(self._starts, window.start[self._axis] - self._longest)
+        return self._order[first : bisect_left(self._starts, window.stop[self._axis])]
+
+
+def cut_in_order(box: Box, most: int) -> Iterator[Box]:
+    """Boxes of at most `most` elements that follow each other in the C order of `box`."""
+    if box.size <= most:
+        if box.size:
+            yield box
+        return
+    axis = next(a for a in range(len(box.shape)) if prod(box.shape[a + 1 :]) <= most)
+    inner = box.shape[axis + 1 :]
+    step, stop = most // prod(inner), box.stop[axis]
+    for outer in product(*map(range, box.start[:axis], box.stop[:axis])):
+        for start in range(box.start[axis], stop, step):
+            shape = (*(1,) * axis, min(step, stop - start), *inner)
+            yield Box((*outer, start, *box.start[axis + 1 :]), shape)
+
+
+def is_one_run(part: Shape, whole: Shape) -> bool:
+    """Whether a box of shape `part` is consecutive elements of an array of shape `whole`."""
+    first = next((axis for axis, size in enumerate(part) if size != 1), len(part))
+    return part[first + 1 :] == whole[first + 1 :]
+
+
+def split_evenly(box: Box, count: int, axis: int) -> list[Box]:
+    """Parts as TensorFlow's partitioners size them: the first ones take the remainder."""
+    size, larger = divmod(box.shape[axis], count)
+    return [
+        box.along(axis, box.start[axis] + part * size + min(part, larger), size + (part < larger))
+        for part in range(count)
+    ]

@@ -1,0 +1,217 @@
+"""Opening a bundle. Listing decodes only dtypes and shapes; the rest of an entry waits for use."""
+
+import zlib
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from math import prod
+
+from tfckpt_formats import limits, wire
+from tfckpt_formats.boxes import Box, Shape
+from tfckpt_formats.bundle import INDEX_SUFFIX, data_suffix
+from tfckpt_formats.bundle.encoded_slice import EncodedSlice
+from tfckpt_formats.bundle.entries import Place, decode_place, decode_type
+from tfckpt_formats.checkpoint import Checkpoint, collector_paused
+from tfckpt_formats.dtypes import DType
+from tfckpt_formats.errors import CheckpointError, LimitError
+from tfckpt_formats.faults import Fault, MalformedError, fault_of
+from tfckpt_formats.file_slice import FileSlice
+from tfckpt_formats.messages import (
+    decode_slice,
+    require_readable,
+    slice_key,
+    slice_key_owner,
+)
+from tfckpt_formats.slices import LostSlice, StoredSlice
+from tfckpt_formats.storage import File, Location, MemoryFile
+from tfckpt_formats.stored import StoredTensor
+from tfckpt_formats.table import Table
+
+_MOST_HELD_SHARDS = 64  # Past this, holding each open could use up a process's descriptors.
+_MOST_INDEX_BYTES = 2 << 30
+
+
+def read(prefix: Location, *, verify: bool = True) -> Checkpoint:
+    index = prefix.plus(INDEX_SUFFIX)
+    content = index.read_bytes(_MOST_INDEX_BYTES)
+    try:
+        with collector_paused():
+            checkpoint = Bundle(prefix, verify).listing(Table(MemoryFile(str(index), content)))
+    except LimitError as error:
+        raise LimitError(f"{index}: {error}") from None
+    # Blocks end in their own CRC, which would cancel their content out of a CRC32C of the file.
+    checkpoint.fingerprint = zlib.crc32(content)
+    return checkpoint
+
+
+def shard_count_of(prefix: Location) -> int:
+    """The number of shards, from the first block of the index alone."""
+    file = prefix.plus(INDEX_SUFFIX).open()
+    try:
+        rows = next(Table(file).sound_blocks([]), [])
+        return decode_header(dict(rows[:1]).get(b"", b""), file.path)[0]
+    finally:
+        file.close()
+
+
+def decode_header(header: bytes, path: str) -> tuple[int, bool]:
+    """The number of shards, and whether they are big-endian."""
+    numbers = {number: value for number, value, _ in wire.fields(header)}
+    require_readable(wire.submessage(header, 3) or b"", path)
+    if not header.startswith(b"\x08") or numbers.get(2, 0) > 1:
+        raise MalformedError("it has no bundle header; if it is a V1 file, drop its suffix")
+    limits.require_within(numbers[1], limits.MAX_SHARDS, "the number of shards")
+    return numbers[1], numbers.get(2) == 1
+
+
+class Bundle:
+    """What the tensors of one bundle share: the header, the data files, the slices' entries."""
+
+    def __init__(self, prefix: Location, verify: bool) -> None:
+        self.prefix, self.verify = prefix, verify
+        self.path, self.index_path = str(prefix), str(prefix.plus(INDEX_SUFFIX))
+        self.shard_count, self.big_endian = 0, False
+        self.slice_entries: dict[bytes, bytes] = {}
+        self._shards: dict[int, File] = {}
+        self._open_files: list[File] = []
+
+    def listing(self, table: Table) -> Checkpoint:
+        checkpoint = Checkpoint({}, self.path, "v2", files=self._open_files)
+        header = None
+        for rows in table.sound_blocks(checkpoint.faults):
+            if rows and not rows[0][0]:
+                header = rows.pop(0)[1]
+            if rows and rows[0][0] < b"\x01":
+                self.slice_entries.update(row for row in rows if row[0] < b"\x01")
+                rows = [row for row in rows if row[0] >= b"\x01"]
+            self._add_tensors(checkpoint, rows)
+        # A name may start with a NUL too, as slice keys do.
+        odd = [row for row in self.slice_entries.items() if slice_key_owner(row[0]) is None]
+        self._add_tensors(checkpoint, odd)
+        self._take_header(header, checkpoint)
+        return checkpoint
+
+    def _take_header(self, header: bytes | None, checkpoint: Checkpoint) -> None:
+        try:
+            self.shard_count, self.big_endian = decode_header(header or b"", self.index_path)
+        except MalformedError as error:
+            if header is not None or not checkpoint.faults:
+                checkpoint.faults.append(Fault("index", self.index_path, str(error)))
+        checkpoint.shard_count = max(1, self.shard_count)
+        if self.prefix.is_local and self.shard_count <= _MOST_HELD_SHARDS:
+            # Held from the start, so that saving over an open checkpoint does not disturb it.
+            for shard in range(self.shard_count):
+                with suppress(CheckpointError):
+                    self._shard(shard)
+
+    def _add_tensors(self, checkpoint: Checkpoint, rows: Sequence[tuple[bytes, bytes]]) -> None:
+        tensors = checkpoint.tensors
+        limits.require_within(len(tensors) + len(rows), limits.MAX_TENSORS, "the tensor count")
+        # Entries repeat their first bytes, 08 dtype 12 length shape, so each is decoded once.
+        types: dict[bytes, tuple[DType, Shape]] = {}
+        for key, entry in rows:
+            name = key.decode("utf-8", "surrogateescape")
+            usual = len(entry) > 3 and entry[0] == 0x08 and entry[2] == 0x12 and entry[3] < 128
+            head = entry[: 4 + entry[3]] if usual else entry
+            try:
+                if head not in types:
+                    types[head] = decode_type(head)
+                if name in tensors or not name:
+                    raise MalformedError("the index lists it twice")
+            except MalformedError as error:
+                checkpoint.faults.append(self.bad_entry(name, error))
+                continue
+            tensors[name] = _BundleTensor(
+                name, types[head], entry[len(head) :] if usual else entry, self
+            )
+
+    def bad_entry(self, name: str, error: MalformedError) -> Fault:
+        return Fault("entry", self.index_path, f"its entry is corrupt: {error}", (name,))
+
+    def _shard(self, shard: int) -> File:
+        if shard not in self._shards:
+            location = self.prefix.plus(data_suffix(shard, self.shard_count))
+            file = location.open(hold=self.shard_count <= _MOST_HELD_SHARDS)
+            self._open_files.append(self._shards.setdefault(shard, file))
+        return self._shards[shard]
+
+    def slices_of(
+        self, tensor: StoredTensor, listed: Sequence[wire.Bytes]
+    ) -> Sequence[StoredSlice]:
+        slices = []
+        for encoded in listed:
+            extents = decode_slice(encoded, tensor.shape)
+            entry = self.slice_entries.get(slice_key(tensor.name, extents))
+            part: StoredSlice
+            if entry is None or decode_type(entry) != (tensor.dtype, extents.box.shape):
+                cause = f"its slice {extents.box} is missing, or has another dtype or shape"
+                error = self.bad_entry(tensor.name, MalformedError(cause)).error()
+                part = LostSlice(tensor.name, tensor.dtype, extents.box, error)
+            else:
+                part = self.slice_at(tensor.name, tensor.dtype, extents.box, decode_place(entry))
+            part.whole_axes = extents.whole_axes
+            slices.append(part)
+        return slices
+
+    def slice_at(self, name: str, dtype: DType, box: Box, place: Place) -> StoredSlice:
+        part: StoredSlice
+        try:
+            self._require_plausible(dtype, box, place)
+            file = self._shard(place.shard) if place.size else _NOTHING
+        except MalformedError as error:
+            part = LostSlice(name, dtype, box, self.bad_entry(name, error).error())
+        except CheckpointError as error:
+            fault = fault_of(error)
+            named = replace(fault, tensors=(name,)).error() if fault else error
+            part = LostSlice(name, dtype, box, named)
+        else:
+            if dtype.size:
+                crc = place.crc if self.verify else None
+                part = FileSlice(name, dtype, box, file, place.offset, crc, self.big_endian)
+            else:
+                part = EncodedSlice(name, dtype, box, file, place, self.verify, self.big_endian)
+        # An empty tensor has the offset of the next one, and was saved before it.
+        part.shard, part.order = place.shard, 2 * place.offset + (place.size > 0)
+        return part
+
+    def _require_plausible(self, dtype: DType, box: Box, place: Place) -> None:
+        count = prod(box.shape)
+        if place.shard >= self.shard_count:
+            raise MalformedError(f"it names shard {place.shard} of {self.shard_count}")
+        if place.size != count * dtype.size if dtype.size else place.size < count:
+            raise MalformedError(f"{place.size:,} bytes cannot hold {dtype} {list(box.shape)}")
+
+
+_NOTHING = MemoryFile("an empty tensor", b"")
+
+
+class _BundleTensor(StoredTensor):
+    __slots__ = ("_bundle", "_entry")
+
+    def __init__(self, name: str, kind: tuple[DType, Shape], entry: bytes, bundle: Bundle) -> None:
+        self.name, self.path = name, bundle.path
+        self.dtype, self.shape = kind
+        self._slices = ()
+        self._entry, self._bundle = entry, bundle
+
+    @property
+    def slices(self) -> Sequence[StoredSlice]:
+        if not self._slices:
+            try:
+                self._slices = self._decode_slices()
+            except MalformedError as error:
+                self._slices = self._lost(self._bundle.bad_entry(self.name, error).error())
+            except LimitError as error:
+                self._slices = self._lost(LimitError(f"{self.path}: {self.name!r}: {error}"))
+        return self._slices
+
+    def _decode_slices(self) -> Sequence[StoredSlice]:
+        place = decode_place(self._entry)
+        self._partitioned = bool(place.slices)
+        if place.slices:
+            return self._bundle.slices_of(self, place.slices)
+        return (self._bundle.slice_at(self.name, self.dtype, Box.whole(self.shape), place),)
+
+    def _lost(self, error: CheckpointError) -> Sequence[StoredSlice]:
+        self._partitioned = False
+        return (LostSlice(self.name, self.dtype, Box.whole(self.shape), error),)

@@ -1,0 +1,119 @@
+"""Writing a bundle: data files as the tensors come, then the index."""
+
+from tfckpt_formats import checksum, dtypes, limits, wire
+from tfckpt_formats.bundle import INDEX_SUFFIX
+from tfckpt_formats.bundle.entries import encode_place, encode_slices, encode_type
+from tfckpt_formats.bundle.publishing import publish_bundle
+from tfckpt_formats.checkpoint import Checkpoint, collector_paused
+from tfckpt_formats.engine import bytes_of
+from tfckpt_formats.messages import OUR_VERSION, Extents, encode_name, slice_key, slice_key_owner
+from tfckpt_formats.registry import Output
+from tfckpt_formats.sharding import placed_slices
+from tfckpt_formats.slices import StoredSlice
+from tfckpt_formats.storage import Location, StagedFile
+from tfckpt_formats.stored import StoredTensor
+from tfckpt_formats.table import TableWriter
+
+_STEP_BYTES = 512 << 10  # Checksummed and then written while still in cache.
+
+
+def refusal(tensor: StoredTensor) -> str | None:
+    if not tensor.name or (tensor.name[0] == "\0" and slice_key_owner(encode_name(tensor.name))):
+        return "the index uses its name for itself"
+    if len(tensor.name) > limits.MAX_KEY_BYTES // 16:
+        return "its name is too long"
+    return None
+
+
+def occupied(prefix: Location) -> Location | None:
+    return next((f for f in (prefix.plus(INDEX_SUFFIX), prefix) if f.is_file()), None)
+
+
+def write(checkpoint: Checkpoint, output: Output) -> Location:
+    shards = placed_slices(checkpoint, output.max_shard_size)
+    builder = BundleBuilder(output)
+    with collector_paused():
+        for shard in shards:
+            builder.start_shard()
+            for tensor, part in shard:
+                builder.add(tensor, part)
+        return builder.publish()
+
+
+def write_slice(part: StoredSlice, file: StagedFile, output: Output) -> tuple[int, int]:
+    """Append a slice to a data file, and return its size and masked checksum."""
+    write = file.stream.write
+    size = crc = 0
+    if part.dtype.size:
+        for chunk in part.chunks():
+            data = bytes_of(chunk)
+            for at in range(0, len(data), _STEP_BYTES):
+                step = data[at : at + _STEP_BYTES]
+                crc = checksum.extend(crc, step)
+                write(step)
+            size += len(data)
+            output.advance(len(data))
+        return size, checksum.mask(crc)
+    if part.dtype is dtypes.string:
+        from tfckpt_formats.bundle.strings import encode_strings
+
+        pieces, crc = encode_strings([item for chunk in part.chunks() for item in chunk.tolist()])
+    else:
+        data_bytes, crc = part.encoded()
+        pieces = [data_bytes]
+    output.advance(part.nbytes)
+    return sum(map(write, pieces)), crc
+
+
+class BundleIndex:
+    """The entries of a bundle whose data is written, wherever that happened."""
+
+    def __init__(self) -> None:
+        self._entries: dict[bytes, bytes] = {}
+        self._listed: dict[str, tuple[bytes, int, list[Extents]]] = {}
+
+    def add(
+        self, tensor: StoredTensor, part: StoredSlice, place: tuple[int, int, int, int]
+    ) -> None:
+        """Note a slice's shard, offset, size and checksum. Slices come in saving order."""
+        entry = encode_type(tensor.dtype, part.shape) + encode_place(*place)
+        if not tensor.partitioned:
+            self._entries[encode_name(tensor.name)] = entry
+            return
+        self._entries[slice_key(tensor.name, part.extents)] = entry
+        first = encode_type(tensor.dtype, tensor.shape), place[0], list[Extents]()
+        self._listed.setdefault(tensor.name, first)[2].append(part.extents)
+
+    def write(self, file: StagedFile, shard_count: int) -> None:
+        for name, (kind, shard, slices) in self._listed.items():
+            self._entries[encode_name(name)] = kind + encode_slices(shard, slices)
+        table = TableWriter(file.stream.write)
+        table.add(b"", wire.number_field(1, shard_count) + wire.bytes_field(3, OUR_VERSION))
+        for key in sorted(self._entries):
+            table.add(key, self._entries[key])
+        table.finish()
+
+
+class BundleBuilder:
+    """Appends slices to the current shard."""
+
+    def __init__(self, output: Output) -> None:
+        self._output = output
+        self._index = BundleIndex()
+        self._shards: list[StagedFile] = []
+        self.shard_bytes = 0
+
+    def start_shard(self) -> None:
+        if self._shards:
+            self._shards[-1].finish()
+        self._shards.append(self._output.staging.create(None))
+        self.shard_bytes = 0
+
+    def add(self, tensor: StoredTensor, part: StoredSlice) -> None:
+        size, crc = write_slice(part, self._shards[-1], self._output)
+        self._index.add(tensor, part, (len(self._shards) - 1, self.shard_bytes, size, crc))
+        self.shard_bytes += size
+
+    def publish(self) -> Location:
+        publish_bundle(self._output.target, self._output.staging, self._shards, self._index.write)
+        return self._output.target

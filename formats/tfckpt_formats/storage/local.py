@@ -1,0 +1,139 @@
+"""Files on a disk."""
+
+import mmap
+import os
+import stat
+import weakref
+from contextlib import AbstractContextManager
+from typing import Literal, Self
+
+from tfckpt_formats.errors import CheckpointError, InvalidArgumentError, StorageError
+from tfckpt_formats.faults import Fault
+from tfckpt_formats.storage.interface import File, Location, Staging
+
+# Windows has no preadv, and cannot replace an open file. There each read opens the file anew.
+_CAN_HOLD = hasattr(os, "preadv")
+
+
+class LocalLocation(Location):
+    is_local = True
+
+    def __init__(self, path: str) -> None:
+        super().__init__(path.replace(os.sep, "/"))
+
+    def at(self, path: str) -> Self:
+        return type(self)(path)
+
+    def __str__(self) -> str:
+        return self.path.replace("/", os.sep) or "."
+
+    def absolute(self) -> Self:
+        return self.at(os.path.join(os.getcwd(), self.path))
+
+    def kind(self) -> Literal["file", "folder"] | None:
+        try:
+            mode = os.stat(str(self)).st_mode
+        except PermissionError as error:
+            raise _refusal(str(self), error) from None
+        except (OSError, ValueError):
+            return None
+        return "file" if stat.S_ISREG(mode) else "folder" if stat.S_ISDIR(mode) else None
+
+    def names(self) -> list[str]:
+        try:
+            return sorted(os.listdir(str(self))) if self.kind() == "folder" else []
+        except OSError as error:
+            raise _refusal(str(self), error) from None
+
+    def open(self, *, hold: bool = True) -> File:
+        # Opening a pipe or a device, which an archive can bring along, might never return.
+        if not self.is_file():
+            remedy = "Copy or download it too; a checkpoint's files belong together"
+            raise Fault("missing", str(self), "the file is missing", remedy=remedy).error()
+        try:
+            return (_HeldFile if hold and _CAN_HOLD else _ReopenedFile)(str(self))
+        except OSError as error:
+            raise _refusal(str(self), error) from None
+
+    def staging(self, *, sync: bool) -> AbstractContextManager[Staging]:
+        from tfckpt_formats.storage.local_staging import local_staging
+
+        return local_staging(self.parent.path or ".", self.name, sync)
+
+
+def _refusal(path: str, error: OSError) -> CheckpointError:
+    return StorageError(f"{path}: cannot read it: {error.strerror or error}")
+
+
+class _LocalFile(File):
+    _mapping: memoryview | None = None
+
+    def _read_some(self, buffer: memoryview, offset: int) -> int:
+        raise NotImplementedError
+
+    def _map(self) -> mmap.mmap:
+        raise NotImplementedError
+
+    def read_into(self, buffer: memoryview, offset: int) -> None:
+        while buffer:
+            try:
+                count = self._read_some(buffer, offset)
+            except CheckpointError:
+                raise
+            except OSError as error:
+                raise _refusal(self.path, error) from None
+            if not count:
+                raise self.truncation(offset + len(buffer), min(offset, self.size)).error()
+            buffer, offset = buffer[count:], offset + count
+
+    def mapped(self) -> memoryview | None:
+        if self._mapping is None and self.size:
+            self._mapping = memoryview(self._map())
+        return self._mapping
+
+
+class _HeldFile(_LocalFile):
+    def __init__(self, path: str) -> None:
+        self._number = os.open(path, os.O_RDONLY)
+        self._closer = weakref.finalize(self, os.close, self._number)
+        self._closer.atexit = False
+        self.path, self.size = path, os.fstat(self._number).st_size
+
+    def _descriptor(self) -> int:
+        if not self._closer.alive:
+            raise InvalidArgumentError(f"{self.path}: its reader was closed. Open it again.")
+        return self._number
+
+    def _read_some(self, buffer: memoryview, offset: int) -> int:
+        return os.preadv(self._descriptor(), [buffer], offset)
+
+    def _map(self) -> mmap.mmap:
+        return mmap.mmap(self._descriptor(), 0, access=mmap.ACCESS_READ)
+
+    def close(self) -> None:
+        self._mapping = None
+        self._closer()
+
+
+class _ReopenedFile(_LocalFile):
+    def __init__(self, path: str) -> None:
+        self.path, self._absolute = path, os.path.abspath(path)
+        self._opened = os.stat(path)
+        self.size = self._opened.st_size
+
+    def _require_unchanged(self, descriptor: int) -> None:
+        now, then = os.fstat(descriptor), self._opened
+        if (now.st_ino, now.st_mtime_ns) != (then.st_ino, then.st_mtime_ns):
+            cause = "the file was replaced after the checkpoint was opened"
+            raise Fault("changed", self.path, cause, remedy="Open it again").error()
+
+    def _read_some(self, buffer: memoryview, offset: int) -> int:
+        with open(self._absolute, "rb", buffering=0) as file:
+            self._require_unchanged(file.fileno())
+            file.seek(offset)
+            return file.readinto(buffer) or 0
+
+    def _map(self) -> mmap.mmap:
+        with open(self._absolute, "rb", buffering=0) as file:
+            self._require_unchanged(file.fileno())
+            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)

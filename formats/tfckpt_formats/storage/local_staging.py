@@ -1,0 +1,153 @@
+"""Writing on a disk, so that a crash leaves nothing half-written in sight.
+
+Beside the path NAME, for the time of a write:
+
+    .tfckpt-HASH.lock     held by the one writer; the system frees it if that writer dies
+    .tfckpt-HASH.N.tmp    files being written
+    .tfckpt-HASH.claims   JSON: the visible files that are litter if this write dies
+
+HASH stands for NAME, which may be as long as a name can be.
+"""
+
+import errno
+import hashlib
+import json
+import os
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from tfckpt_formats.errors import CheckpointError, StorageError
+from tfckpt_formats.storage.interface import StagedFile, Staging
+
+# How FAT, network and FUSE file systems say that they have no hard links.
+_NO_HARD_LINKS = {errno.EPERM, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS, errno.EINVAL}
+
+
+@contextmanager
+def local_staging(folder: str, name: str, sync: bool) -> Iterator[Staging]:
+    stem = f".tfckpt-{hashlib.sha256(os.fsencode(name.casefold())).hexdigest()[:16]}"
+    staging = _LocalStaging(Path(folder).absolute(), stem, sync)
+    try:
+        os.makedirs(folder, exist_ok=True)
+        with _locked(staging.folder / f"{stem}.lock"):
+            staging.discard_unpublished()
+            try:
+                yield staging
+                staging.barrier()
+            finally:
+                staging.discard_unpublished()
+    except OSError as error:
+        if isinstance(error, CheckpointError) or error.errno is None:
+            raise
+        failure = StorageError(f"{os.path.join(folder, name)}: cannot write it: {error.strerror}")
+        failure.errno = error.errno
+        raise failure from error
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    while True:
+        with open(path, "ab") as lock:
+            _wait_for(lock.fileno())
+            # The last holder removed the file, and a lock on a removed file keeps nobody out.
+            if not (path.exists() and os.path.samestat(os.fstat(lock.fileno()), path.stat())):
+                continue
+            try:
+                yield
+                return
+            finally:
+                with suppress(OSError):  # Windows keeps an open file; it does no harm.
+                    os.unlink(path)
+
+
+def _wait_for(descriptor: int) -> None:
+    if sys.platform == "win32":
+        import msvcrt
+
+        while True:
+            with suppress(PermissionError):
+                return msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+            time.sleep(0.05)
+    else:
+        import fcntl
+
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+
+
+class _LocalStagedFile(StagedFile):
+    def __init__(self, path: Path, sync: bool) -> None:
+        self.path, self._sync = path, sync
+        self.stream = open(path, "x+b", buffering=256 << 10)  # noqa: SIM115 - `finish` closes it.
+
+    def finish(self) -> None:
+        if not self.stream.closed:
+            self.stream.flush()
+            if self._sync:
+                os.fsync(self.stream.fileno())
+            self.stream.close()
+
+
+class _LocalStaging(Staging):
+    def __init__(self, folder: Path, stem: str, sync: bool) -> None:
+        self.folder, self._stem, self._sync = folder, stem, sync
+        self._claims = folder / f"{stem}.claims"
+        self._staged: list[_LocalStagedFile] = []
+
+    def create(self, name: str | None, *, seekable: bool = False) -> StagedFile:
+        path = self.folder / f"{self._stem}.{len(self._staged)}.tmp"
+        self._staged.append(_LocalStagedFile(path, self._sync))
+        return self._staged[-1]
+
+    def publish(self, staged: StagedFile, name: str) -> None:
+        os.replace(self._finished(staged), self.folder / name)
+
+    def link(self, staged: StagedFile, name: str) -> bool:
+        path = self._finished(staged)
+        try:
+            os.link(path, self.folder / name)
+        except OSError as error:
+            if error.errno in _NO_HARD_LINKS:
+                return False
+            raise
+        return True
+
+    def _finished(self, staged: StagedFile) -> Path:
+        assert isinstance(staged, _LocalStagedFile)
+        staged.finish()
+        return staged.path
+
+    def remove(self, name: str) -> None:
+        with suppress(FileNotFoundError):
+            os.unlink(self.folder / name)
+
+    def barrier(self) -> None:
+        if self._sync and sys.platform != "win32":
+            descriptor = os.open(self.folder, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+
+    def claim(self, names: Iterable[str]) -> set[str]:
+        claimed = set(names)
+        with suppress(FileNotFoundError, ValueError, TypeError, KeyError):
+            claimed.update(map(str, json.loads(self._claims.read_bytes())["files"]))
+        staged = self.create(self._claims.name)
+        staged.stream.write(json.dumps({"version": 1, "files": sorted(claimed)}).encode())
+        self.publish(staged, self._claims.name)
+        return claimed
+
+    def release(self) -> None:
+        self.remove(self._claims.name)
+
+    def discard_unpublished(self) -> None:
+        for staged in self._staged:
+            with suppress(OSError):  # Closing flushes, which fails again on a full disk.
+                staged.stream.close()
+        for name in os.listdir(self.folder):
+            if name.startswith(f"{self._stem}.") and name.endswith(".tmp"):
+                with suppress(OSError):
+                    self.remove(name)
