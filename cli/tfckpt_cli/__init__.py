@@ -1,0 +1,1 @@
+"""The `tfckpt` command. Internal: the public API is in `tfckpt`."""

@@ -1,0 +1,3 @@
+from tfckpt_cli.main import main
+
+main(prog_name="tfckpt")

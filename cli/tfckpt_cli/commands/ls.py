@@ -1,0 +1,102 @@
+"""`tfckpt ls`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from tfckpt.listing import Listing, Scope, listing
+from tfckpt.sizes import format_size
+from tfckpt_cli.options import PATH, complete_names, json_option, open_reader, storage_option
+from tfckpt_cli.output import count_of, on_terminal, print_json, print_table, say
+from tfckpt_formats.storage import StorageOptions
+from tfckpt_formats.stored import StoredTensor
+
+
+@click.command("ls")
+@click.argument("path", type=PATH)
+@click.argument("glob", required=False, shell_complete=complete_names)
+@click.option("--tree", is_flag=True, help="Show sizes by scope.")
+@click.option("--slices", is_flag=True, help="Show each slice of a partitioned variable.")
+@click.option(
+    "--sort",
+    type=click.Choice(["name", "size"], case_sensitive=False),
+    default="name",
+    help="By name (default), or largest first.",
+)
+@json_option
+@storage_option
+def command(
+    path: str,
+    glob: str | None,
+    tree: bool,
+    slices: bool,
+    sort: str,
+    as_json: bool,
+    storage_options: StorageOptions,
+) -> None:
+    """List the tensors of a checkpoint, without reading them.
+
+    \b
+    Examples:
+      tfckpt ls runs/bert
+      tfckpt ls model.ckpt '*/kernel' --sort size
+      tfckpt ls saved_model --tree
+    """
+    found = listing(open_reader(path, storage_options), glob, by_size=sort == "size")
+    if as_json:
+        tensors = [_described(tensor, found) for tensor in found.tensors]
+        return print_json({"path": found.path, "format": found.format, "tensors": tensors})
+    if tree:
+        rows = _tree_rows(found.scopes(), by_size=sort == "size")
+        print_table(("scope", "size", "tensors"), rows, right=("size", "tensors"))
+    else:
+        header = ["name", "dtype", "shape", "size", "slices"]
+        header += ["variable"] * bool(found.variables) + ["role"] * bool(found.optimizer)
+        print_table(header, _rows(found, slices), right=("size", "slices"))
+    return say(_totals(found), bold=True)
+
+
+def _described(tensor: StoredTensor, found: Listing) -> dict[str, Any]:
+    described = {
+        "name": tensor.name,
+        "dtype": tensor.dtype.name,
+        "shape": tensor.shape,
+        "bytes": tensor.nbytes,
+        "slices": [{"start": part.start, "shape": part.shape} for part in tensor.slices],
+    }
+    variable = found.variables.get(tensor.name)
+    return described | {"variable": variable} if variable else described
+
+
+def _rows(found: Listing, with_slices: bool) -> Iterator[list[object]]:
+    for tensor in found.tensors:
+        more = [found.variables.get(tensor.name, "")] if found.variables else []
+        if found.optimizer:
+            more.append("optimizer" if tensor.name in found.optimizer else "")
+        size = format_size(tensor.nbytes)
+        yield [tensor.name, tensor.dtype, list(tensor.shape), size, len(tensor.slices), *more]
+        for part in tensor.slices if with_slices and tensor.partitioned else ():
+            cells = [f"  {part.box}", part.dtype, list(part.shape), format_size(part.nbytes), ""]
+            yield [*cells, *[""] * len(more)]
+
+
+def _tree_rows(root: Scope, by_size: bool) -> Iterator[tuple[str, str, int]]:
+    lines = ("├─ ", "└─ ", "│  ", "   ") if on_terminal() else ("  ",) * 4
+    waiting = [(root, "", "")]
+    while waiting:
+        scope, lead, indent = waiting.pop()
+        if scope is not root:
+            yield lead + scope.label, format_size(scope.nbytes), scope.count
+        children = sorted(scope.children, key=lambda c: -c.nbytes) if by_size else scope.children
+        for from_end, child in enumerate(reversed(children)):
+            branch, below = ("", "") if scope is root else lines[not from_end :: 2]
+            waiting.append((child, indent + branch, indent + below))
+
+
+def _totals(found: Listing) -> str:
+    values = sum(tensor.size for tensor in found.tensors if tensor.dtype.size)
+    size = format_size(sum(tensor.nbytes for tensor in found.tensors))
+    totals = f"{count_of(len(found.tensors), 'tensor')}, {count_of(values, 'value')}, {size}"
+    state = sum(tensor.nbytes for tensor in found.tensors if tensor.name in found.optimizer)
+    return f"{totals}, of which {format_size(state)} is optimizer state" if state else totals

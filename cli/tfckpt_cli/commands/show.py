@@ -1,0 +1,77 @@
+"""`tfckpt show`."""
+
+import sys
+from typing import Any
+
+import click
+
+from tfckpt.naming import find
+from tfckpt.opening import checkpoint_of
+from tfckpt_cli.options import PATH, complete_names, json_option, open_reader, storage_option
+from tfckpt_cli.output import print_json, say
+from tfckpt_formats.storage import StorageOptions
+
+
+def _parse_index(ctx: click.Context, option: click.Parameter, text: str | None) -> Any:
+    import ast
+
+    def value(node: ast.expr | None) -> Any:
+        if isinstance(node, ast.Tuple):
+            return tuple(map(value, node.elts))
+        if isinstance(node, ast.Slice):
+            return slice(value(node.lower), value(node.upper), value(node.step))
+        return None if node is None else ast.literal_eval(node)
+
+    if text is None:
+        return ...
+    text = text.strip()
+    # Brackets around the whole are NumPy's when they hold a slice, and otherwise a list of rows.
+    spellings = [f"_[{text}]"] + [f"_{text}"] * (text.startswith("[") and ":" in text)
+    for spelling in spellings:
+        try:
+            tree = ast.parse(spelling, mode="eval").body
+            if isinstance(tree, ast.Subscript) and isinstance(tree.value, ast.Name):
+                return value(tree.slice)
+        except (SyntaxError, ValueError):
+            continue
+    raise click.BadParameter("write it as in NumPy, such as '10:20, :4' or '[7, 99]'")
+
+
+@click.command("show")
+@click.argument("path", type=PATH)
+@click.argument("name", shell_complete=complete_names)
+@click.option("--index", callback=_parse_index, help="Only this part, as in NumPy: '10:20, :4'.")
+@click.option("--all", "everything", is_flag=True, help="Print every value, however many.")
+@json_option
+@storage_option
+def command(
+    path: str,
+    name: str,
+    index: Any,
+    everything: bool,
+    as_json: bool,
+    storage_options: StorageOptions,
+) -> None:
+    """Print a tensor's values, by its key or its variable's name.
+
+    \b
+    Examples:
+      tfckpt show model.ckpt dense/bias
+      tfckpt show model.ckpt embedding --index '10:20, :4'
+      tfckpt show model.ckpt embedding --index '[7, 99]' --json
+    """
+    import numpy as np
+
+    tensor = find(checkpoint_of(open_reader(path, storage_options)), name)
+    value = tensor[index]
+    value = np.array(value, object) if isinstance(value, bytes) else np.asarray(value)
+    if as_json:
+        return print_json(
+            {"name": tensor.name, "dtype": tensor.dtype.name, "shape": value.shape, "values": value}
+        )
+    part = "" if value.shape == tensor.shape else f", showing {list(value.shape)}"
+    say(f"{tensor.name}  {tensor.dtype} {list(tensor.shape)}{part}", bold=True)
+    with np.printoptions(threshold=sys.maxsize if everything else 1000, linewidth=100):
+        for line in str(value).splitlines():
+            say(line)
+    return None

@@ -1,0 +1,81 @@
+"""The command group: finds commands, and turns failures into a line and an exit status."""
+
+import importlib
+import os
+import sys
+import warnings
+from typing import Any
+
+import click
+
+import tfckpt
+from tfckpt_cli import commands
+from tfckpt_cli.output import note
+from tfckpt_formats.errors import CheckpointError
+
+FAILED = 2
+INTERRUPTED = 130
+
+
+class Commands(click.Group):
+    """Imports only the command that runs, so that each starts quickly."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        files = os.listdir(commands.__path__[0])
+        return sorted(name[:-3] for name in files if name.endswith(".py") and name[0] != "_")
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
+                result = super().invoke(ctx)
+            sys.stdout.flush()
+            return result
+        except (click.ClickException, click.exceptions.Exit, click.Abort):
+            raise
+        except BrokenPipeError:
+            # The reader, such as `head`, has had enough. Python would flush once more on exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            ctx.exit(0)
+        except KeyboardInterrupt:
+            ctx.exit(INTERRUPTED)
+        except Exception as error:
+            if os.environ.get("TFCKPT_DEBUG"):
+                raise
+            for line in _message(error).splitlines()[:40]:
+                note(line)
+            ctx.exit(FAILED)
+
+
+def _message(error: Exception) -> str:
+    if isinstance(error, CheckpointError | OSError):
+        return f"error: {error}"
+    if isinstance(error, MemoryError):
+        return "error: out of memory"
+    return (
+        f"error: unexpected {type(error).__name__}: {error}\n"
+        "This is a bug in tfckpt. Set TFCKPT_DEBUG=1 for a traceback to report."
+    )
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(tfckpt.__version__, prog_name="tfckpt")
+def main() -> None:
+    """Inspect, convert, edit and run TensorFlow checkpoints without TensorFlow.
+
+    A PATH is a checkpoint's prefix, any of its files, its folder, or a URL.
+    The exit status is 0 for fine, 1 for a finding, and 2 for could not do it.
+
+    \b
+    Examples:
+      tfckpt ls runs/bert
+      tfckpt show runs/bert bert/pooler/dense/bias
+      tfckpt convert runs/bert bert.safetensors --strip-optimizer
+      eval "$(_TFCKPT_COMPLETE=bash_source tfckpt)"    # completion; zsh and fish too
+    """

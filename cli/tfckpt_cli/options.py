@@ -1,0 +1,98 @@
+"""The arguments and options that commands share, and opening what they name."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import click
+
+import tfckpt
+from tfckpt_cli.output import note
+from tfckpt_formats.storage import StorageOptions, location_of
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+# Not checked by click, since a prefix is no file. The type brings the shell's completion.
+PATH = click.Path(readable=False)
+_SECRETS = ("key", "secret", "token", "password", "username")  # Text, even if all digits.
+
+
+def pairs(texts: Sequence[str], form: str, *, last: bool = False) -> dict[str, str]:
+    """Split each `KEY=VALUE` at its first `=`, or its last."""
+    split = {}
+    for text in texts:
+        key, equals, value = text.rpartition("=") if last else text.partition("=")
+        if not equals:
+            raise click.BadParameter(f"write it as {form}; there is no '=' in it")
+        split[key] = value
+    return split
+
+
+def _storage_options(ctx: click.Context, option: click.Parameter, texts: Sequence[str]) -> Any:
+    import json
+
+    options: dict[str, Any] = dict(pairs(texts, "KEY=VALUE"))
+    for key, text in options.items():
+        if text.lower() in ("true", "false"):
+            options[key] = text.lower() == "true"
+        elif text.startswith("{") or (text.isdecimal() and key not in _SECRETS):
+            with suppress(ValueError):
+                options[key] = json.loads(text)
+    return options or None
+
+
+storage_option = click.option(
+    "--storage-option",
+    "storage_options",
+    metavar="KEY=VALUE",
+    multiple=True,
+    callback=_storage_options,
+    help="A setting for a URL's file system, such as anon=true. Repeatable.",
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+force_option = click.option("--force", "-f", is_flag=True, help="Replace what is there.")
+names_option = click.option(
+    "--names",
+    type=click.Choice(["key", "variable"], case_sensitive=False),
+    default="key",
+    help="Use the stored keys (default), or the variables' own names, such as dense/kernel.",
+)
+
+
+def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def announce(typed: str, chosen: str) -> None:
+    """Say which checkpoint a path led to, unless that is plain."""
+    if chosen != str(location_of(typed)):
+        note(f"Using {chosen}")
+
+
+def open_reader(
+    path: str, storage_options: StorageOptions, *, verify: bool = True
+) -> "tfckpt.CheckpointReader":
+    """Open a checkpoint for the rest of the command, and say which one it is."""
+    reader = tfckpt.load_checkpoint(path, verify=verify, storage_options=storage_options)
+    announce(path, reader.path)
+    return click.get_current_context().with_resource(reader)
+
+
+def complete_names(ctx: click.Context, argument: click.Parameter, typed: str) -> list[str]:
+    """Complete a tensor's name from the local checkpoint that was typed before it."""
+    path = ctx.params.get("path")
+    with suppress(tfckpt.CheckpointError):
+        if path and location_of(path).is_local:
+            names = (name for name, _ in tfckpt.list_variables(path))
+            return [name for name in names if name.startswith(typed) and _is_plain(name)]
+    return []
+
+
+def _is_plain(name: str) -> bool:
+    """Shells insert a completion unquoted, so a name must not be able to become a command."""
+    return all(char.isalnum() or char in "/._-:" for char in name)

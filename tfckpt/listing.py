@@ -1,0 +1,70 @@
+"""What a checkpoint holds, arranged for people to read."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from tfckpt.naming import selected, variable_names_if_readable
+from tfckpt.opening import Source, checkpoint_of
+from tfckpt.roles import optimizer_keys
+from tfckpt_formats.errors import CheckpointError
+from tfckpt_formats.stored import StoredTensor
+
+_MOST_DEPTH = 32
+
+
+@dataclass
+class Scope:
+    """The tensors whose names start alike. A name can be both a tensor and a scope."""
+
+    label: str
+    nbytes: int = 0
+    count: int = 0
+    inner: dict[str, Scope] = field(default_factory=dict)
+
+    @property
+    def children(self) -> list[Scope]:
+        """The scopes inside, with each chain of only children as one."""
+        children = []
+        for child in self.inner.values():
+            label = child.label
+            while (
+                len(child.inner) == 1
+                and (only := next(iter(child.inner.values()))).count == child.count
+            ):
+                label, child = f"{label}/{only.label}", only
+            children.append(Scope(label, child.nbytes, child.count, child.inner))
+        return children
+
+
+@dataclass(frozen=True)
+class Listing:
+    path: str
+    format: str
+    tensors: list[StoredTensor]
+    variables: dict[str, str]  # The variables' own names, by key.
+    optimizer: set[str]  # The keys of optimizer state.
+
+    def scopes(self) -> Scope:
+        root = Scope("")
+        for tensor in self.tensors:
+            scope = root
+            name = tensor.name.removesuffix("/.ATTRIBUTES/VARIABLE_VALUE")
+            for label in name.split("/", _MOST_DEPTH):
+                scope = scope.inner.setdefault(label, Scope(label))
+                scope.nbytes += tensor.nbytes
+                scope.count += 1
+        return root
+
+
+def listing(source: Source, glob: str | None = None, *, by_size: bool = False) -> Listing:
+    checkpoint = checkpoint_of(source)
+    tensors = sorted(selected(checkpoint, glob, None), key=lambda tensor: tensor.name)
+    if by_size:
+        tensors.sort(key=lambda tensor: -tensor.nbytes)
+    try:
+        optimizer = optimizer_keys(checkpoint)
+    except CheckpointError:  # The object graph lies in a data file, which a listing can do without.
+        optimizer = set()
+    variables = variable_names_if_readable(checkpoint)
+    return Listing(checkpoint.path, checkpoint.format, tensors, variables, optimizer)

@@ -1,0 +1,23 @@
+"""How long operations tell their caller where they are."""
+
+import threading
+from collections.abc import Callable
+from typing import TypeAlias
+
+# Called with the bytes done and the bytes in all, perhaps from several threads in turn.
+Progress: TypeAlias = Callable[[int, int], None] | None
+
+
+def counter(progress: Progress, total: int) -> Callable[[int], None]:
+    """A function to call with the size of each piece of work that is done."""
+    if progress is None:
+        return lambda done: None
+    lock, so_far = threading.Lock(), 0
+
+    def advance(done: int) -> None:
+        nonlocal so_far
+        with lock:
+            so_far += done
+            progress(min(so_far, total), total)
+
+    return advance

@@ -1,0 +1,114 @@
+"""From what a user holds (arrays, DLPack tensors, variables) to stored tensors."""
+
+import copy
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from tfckpt_formats import dtypes
+from tfckpt_formats.checkpoint import Checkpoint, collector_paused
+from tfckpt_formats.dtypes import DType
+from tfckpt_formats.engine import Array
+from tfckpt_formats.errors import InvalidArgumentError, UnsupportedError
+from tfckpt_formats.messages import encode_name
+from tfckpt_formats.slices import ArraySlice, StoredSlice
+from tfckpt_formats.stored import StoredTensor
+
+
+def checkpoint_of_values(values: Mapping[str, Any]) -> Checkpoint:
+    """Values that remember their checkpoint, as those of `eager.load` do, keep its layout."""
+    with collector_paused():
+        tensors = {name: stored_tensor(name, value) for name, value in values.items()}
+    origins = {name: value.origin for name, value in values.items() if _has_origin(value)}
+    source = getattr(values, "checkpoint", None)
+    if not isinstance(source, Checkpoint):
+        if not origins:
+            return Checkpoint(tensors, "the given tensors")
+        source = next(iter(origins.values()))[0]
+    from tfckpt.edits.updating import updated
+
+    keys = {name: key for name, (checkpoint, key) in origins.items() if checkpoint is source}
+    return updated(source, tensors, keys, whole=hasattr(values, "checkpoint"))
+
+
+def _has_origin(value: object) -> bool:
+    return isinstance(getattr(value, "origin", None), tuple)
+
+
+def stored_tensor(name: str, value: object) -> StoredTensor:
+    if not (isinstance(name, str) and name.isascii()):
+        _require_name(name)
+    if isinstance(value, StoredTensor):
+        # The files and order of its own checkpoint mean nothing among other tensors.
+        slices = [_unplaced(part) for part in value.slices]
+        return StoredTensor(name, value.dtype, value.shape, slices, value.path, value.partitioned)
+    array, dtype = as_array(name, value)
+    return StoredTensor(
+        name, dtype, array.shape, (ArraySlice(name, dtype, (0,) * array.ndim, array),)
+    )
+
+
+def _unplaced(part: StoredSlice) -> StoredSlice:
+    moved = copy.copy(part)
+    moved.shard = moved.order = 0
+    return moved
+
+
+def _require_name(name: object) -> None:
+    with suppress(UnicodeEncodeError):
+        if isinstance(name, str) and encode_name(name):
+            return
+    raise InvalidArgumentError(f"{name!r} cannot be a tensor's name; names are text")
+
+
+def as_array(name: str, value: Any) -> tuple[Array, DType]:
+    """An array in this machine's byte order, with strings as `bytes` objects."""
+    try:
+        array = value if type(value) is np.ndarray else _converted(value)
+        dtype = dtypes.from_numpy(array.dtype)
+    except (UnsupportedError, TypeError, ValueError, RuntimeError, BufferError) as error:
+        raise InvalidArgumentError(f"tensor {name!r}: cannot store its value: {error}") from None
+    if dtype is dtypes.string:
+        return _as_bytes(name, array), dtype
+    declared = getattr(value, "dtype", None)
+    if isinstance(declared, DType) and declared.is_quantized:
+        dtype = declared
+    return (array if array.dtype.isnative else array.astype(dtype.numpy)), dtype
+
+
+def _converted(value: Any) -> Array:
+    if type(value).__module__.partition(".")[0] == "torch":
+        return _from_torch(value.detach().cpu().resolve_conj().resolve_neg())
+    if isinstance(value, np.ma.MaskedArray):
+        raise TypeError("a checkpoint has no place for a mask; fill it first")
+    if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
+        return np.from_dlpack(value)
+    if not isinstance(value, str | bytes | list | tuple):
+        return np.asarray(value)
+    array = np.asarray(value)
+    # NumPy's own string types drop final NULs.
+    return np.array(value, object) if array.dtype.kind in "SU" else array
+
+
+def _from_torch(tensor: Any) -> Array:
+    """NumPy's DLPack import knows neither bfloat16 nor float8, so those cross as integers."""
+    dtype = dtypes.as_dtype(str(tensor.dtype).removeprefix("torch."))
+    if dtype.extended:
+        tensor = tensor.view(getattr(sys.modules["torch"], f"int{8 * dtype.size}"))
+    return np.from_dlpack(tensor).view(dtype.numpy)
+
+
+def _as_bytes(name: str, array: Array) -> Array:
+    items = array.ravel().tolist()
+    kinds = set(map(type, items))
+    if array.dtype == object and kinds <= {bytes}:
+        return array
+    if not all(issubclass(kind, str | bytes) for kind in kinds):
+        raise InvalidArgumentError(
+            f"tensor {name!r}: its value holds Python objects that are neither numbers nor strings"
+        )
+    encoded = (encode_name(item) if isinstance(item, str) else bytes(item) for item in items)
+    return np.fromiter(encoded, object, len(items)).reshape(array.shape)
