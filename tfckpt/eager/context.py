@@ -41,7 +41,7 @@ class State:
         device: Device | None = None,
         executor: AsyncExecutor | None = None,
     ) -> None:
-        self.recorders = recorders  # Outermost first.
+        self.recorders = recorders  # The tapes, and then the accumulators from the outside in.
         self.tracer = tracer
         self.device = device
         self.executor = executor

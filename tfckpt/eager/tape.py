@@ -48,13 +48,15 @@ class _Trace:
     def add(self, step: Differentiable, inputs: Sequence[Tensor], made: Sequence[Tensor]) -> None:
         self._count += 1
         outputs = []
-        for tensor in made:
+        spares = [copy.copy(tensor) for tensor in made] if len(made) > 1 else None
+        for place, tensor in enumerate(made):
+            if spares and id(tensor) in self.tracked:  # A handle that only passed through.
+                tensor = copy.copy(spares[place])
             output = _Output(tensor, self._forget)
             output.entry, output.key = self._count, id(tensor)
             outputs.append(output)
             if tensor._dtype.name in TRAINABLE:
-                self.tracked.setdefault(output.key, output)
-        spares = [copy.copy(tensor) for tensor in made] if len(made) > 1 else None
+                self.tracked[output.key] = output
         self.entries[self._count] = _Entry(step, inputs, outputs, spares)
 
     def _forget(self, output: _Output) -> None:
@@ -107,7 +109,7 @@ class GradientTape:
         recorders = context.current().recorders
         if self in recorders:
             raise GradientError("this tape is recording already")
-        context.update(recorders=(*recorders, self))
+        context.update(recorders=(self, *recorders))
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -211,12 +213,8 @@ class GradientTape:
         while path:
             # Popped, so that the memory of each step is given back as soon as it is done.
             entry, outputs, needs = path.pop()
-            upstream = [
-                None
-                if t is None
-                else (gradients.get if id(t) in sources else gradients.pop)(id(t), None)
-                for t in outputs
-            ]
+            keys = list(map(id, outputs))
+            upstream = [gradients.get(k) if k in sources else gradients.pop(k, None) for k in keys]
             if all(gradient is None for gradient in upstream):
                 continue
             if any(output is None for output in outputs):
