@@ -1,0 +1,206 @@
+"""Max and average pooling in two and three dimensions."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from tfckpt.eager.ops.attributes import attribute_names, configured
+from tfckpt.eager.ops.derivatives import pick, run, shape_of, value_of
+from tfckpt.eager.ops.numerics import pools
+from tfckpt.eager.ops.shape_rules import merge, ranked, sizes, spelled_shape
+from tfckpt.eager.ops.windowing import Layout
+from tfckpt.eager.registry import FLOAT, INDEX, REAL, Array, Call, define
+from tfckpt.eager.specs import Shape, TensorSpec, same_shape
+from tfckpt.eager.tensor import Tensor
+
+Padding = Literal["SAME", "VALID"]
+Format = Literal["NHWC", "NCHW"]
+Reader = Callable[..., Layout]
+
+
+def _planar(
+    *, ksize: Sequence[int], strides: Sequence[int], padding: Padding, data_format: Format = "NHWC"
+) -> Layout:
+    return Layout.read(data_format, strides, padding, ksize=ksize)
+
+
+def _explicit(
+    *,
+    ksize: Sequence[int],
+    strides: Sequence[int],
+    padding: Literal["SAME", "VALID", "EXPLICIT"],
+    explicit_paddings: Sequence[int] = (),
+    data_format: Format = "NHWC",
+) -> Layout:
+    return Layout.read(data_format, strides, padding, ksize=ksize, explicit=explicit_paddings)
+
+
+def _solid(
+    *,
+    ksize: Sequence[int],
+    strides: Sequence[int],
+    padding: Padding,
+    data_format: Literal["NDHWC", "NCDHW"] = "NDHWC",
+) -> Layout:
+    return Layout.read(data_format, strides, padding, ksize=ksize)
+
+
+def _pooled_dims(layout: Layout, shape: Shape) -> Shape:
+    batch, space, channels = layout.split(shape)
+    return layout.output_dims(batch, space, layout.size, channels)
+
+
+def _pooled_shape(layout: Layout, x: TensorSpec, *others: TensorSpec) -> Shape:
+    return _pooled_dims(layout, x.shape)
+
+
+def _pool(layout: Layout, x: Array, reduce: Callable[..., Array]) -> Array:
+    x = layout.to_last(x)
+    return layout.from_last(reduce(x, layout.windows(x.shape[1:-1])))
+
+
+def _max_pool(layout: Layout, x: Array) -> Array:
+    return _pool(layout, x, pools.maxima)
+
+
+def _to_winners(layout: Layout, x: Array, pooled: Array, g: Array) -> Array:
+    merge(_pooled_dims(layout, x.shape), g.shape)
+    result = np.zeros(layout.to_last(x).shape, g.dtype)
+    np.add.at(result.reshape(-1), _pool(layout, x, pools.winners).ravel(), g.ravel())
+    return layout.from_last(result)
+
+
+def _from_winners(layout: Layout, x: Array, pooled: Array, g: Array) -> Array:
+    merge(x.shape, g.shape)
+    return layout.to_last(g).take(_pool(layout, x, pools.winners))
+
+
+def _spread_means(layout: Layout, input_shape: Array, g: Array) -> Array:
+    merge(_pooled_dims(layout, sizes(input_shape)), g.shape)
+    windows = layout.windows(layout.split(sizes(input_shape))[1])
+    return layout.from_last(pools.spread_means(layout.to_last(g), windows))
+
+
+def _average(name: str, input_name: str, read: Reader) -> None:
+    with_layout, names = configured(read), attribute_names(read)
+    define(
+        f"{name}({input_name}: T) -> output: T",
+        with_layout(lambda layout, x: _pool(layout, x, pools.means)),
+        T=FLOAT,
+        shape=with_layout(_pooled_shape),
+        grad=lambda call, g: run(f"{name}Grad", shape_of(call.inputs[0]), g, **pick(call, *names)),
+        widen=True,
+        checked=True,
+    )
+    define(
+        f"{name}Grad(orig_input_shape: int32, grad: T) -> output: T",
+        with_layout(_spread_means),
+        T=FLOAT,
+        shape=lambda input_shape, g: spelled_shape(input_shape),
+        grad=lambda call, g: (None, run(name, g, **pick(call, *names))),
+        widen=True,
+    )
+
+
+def _maximum(name: str, read: Reader, original: str = "T") -> None:
+    """Define the pool, `NameGrad` that sends g to each maximum, and `NameGradGrad` back again."""
+    with_layout, names = configured(read), attribute_names(read)
+
+    def transpose(op: str) -> Callable[[Call, Tensor], Any]:
+        return lambda call, g: (None, None, run(op, *call.inputs[:2], g, **pick(call, *names)))
+
+    define(
+        f"{name}(input: T) -> output: T",
+        with_layout(_max_pool),
+        T=REAL,
+        shape=with_layout(_pooled_shape),
+        grad=lambda call, g: run(f"{name}Grad", *call.inputs, call.output, g, **pick(call, *names)),
+        widen=True,
+        checked=True,
+    )
+    define(
+        f"{name}Grad(orig_input: {original}, orig_output: {original}, grad: T) -> output: T",
+        with_layout(_to_winners),
+        T=REAL,
+        shape=same_shape,
+        grad=transpose(f"{name}GradGrad"),
+        widen=True,
+    )
+    define(
+        f"{name}GradGrad(orig_input: T, orig_output: T, grad: T) -> output: T",
+        with_layout(_from_winners),
+        T=REAL,
+        shape=with_layout(_pooled_shape),
+        grad=transpose(f"{name}Grad"),
+        widen=True,
+    )
+
+
+_average("AvgPool", "value", _planar)
+_average("AvgPool3D", "input", _solid)
+_maximum("MaxPool", _explicit)
+_maximum("MaxPool3D", _solid, original="TInput")
+
+
+def _max_pool_v2_shape(
+    x: TensorSpec, ksize: TensorSpec, strides: TensorSpec, *, padding: Padding, data_format: Format
+) -> Shape:
+    if ksize.value is None or strides.value is None:
+        return (ranked(x.shape, 4, "the input")[0], None, None, None)
+    layout = Layout.read(data_format, sizes(strides.value), padding, ksize=sizes(ksize.value))
+    return _pooled_dims(layout, x.shape)
+
+
+def _max_pool_v2_grad(call: Call, g: Tensor) -> Any:
+    x, ksize, strides = call.inputs
+    window = {"ksize": value_of(ksize).tolist(), "strides": value_of(strides).tolist()}
+    return (
+        run("MaxPoolGrad", x, call.output, g, **window, **pick(call, "padding", "data_format")),
+    )
+
+
+@define(
+    "MaxPoolV2(input: T=float32, ksize: int32, strides: int32) -> output: T",
+    T=REAL,
+    shape=_max_pool_v2_shape,
+    grad=_max_pool_v2_grad,
+    widen=True,
+    checked=True,
+)
+def _max_pool_v2(
+    x: Array, ksize: Array, strides: Array, *, padding: Padding, data_format: Format = "NHWC"
+) -> Array:
+    return _max_pool(Layout.read(data_format, sizes(strides), padding, ksize=sizes(ksize)), x)
+
+
+def _argmax_shape(x: TensorSpec, **attrs: Any) -> list[Shape]:
+    layout = Layout.read("NHWC", attrs["strides"], attrs["padding"], ksize=attrs["ksize"])
+    return [_pooled_dims(layout, x.shape)] * 2
+
+
+def _argmax_grad(call: Call, g: Tensor, _: None) -> Tensor:
+    window = pick(call, "ksize", "strides", "padding")
+    return run("MaxPoolGrad", call.inputs[0], call.outputs[0], g, **window)
+
+
+@define(
+    "MaxPoolWithArgmax(input: T) -> output: T, argmax: Targmax=int64",
+    T=REAL,
+    Targmax=INDEX,
+    shape=_argmax_shape,
+    grad=_argmax_grad,
+    widen=True,
+    checked=True,
+)
+def _max_pool_with_argmax(
+    x: Array,
+    *,
+    ksize: Sequence[int],
+    strides: Sequence[int],
+    padding: Padding,
+    include_batch_in_index: bool = False,
+) -> tuple[Array, Array]:
+    places = _pool(Layout.read("NHWC", strides, padding, ksize=ksize), x, pools.winners)
+    return x.take(places), places if include_batch_in_index else places % math.prod(x.shape[1:])
