@@ -44,7 +44,7 @@ def check_gradients(
     modes = [modes] if isinstance(modes, str) else modes
     if not modes or not set(modes) <= {"reverse", "forward"} or order < 1:
         raise GradientError(
-            f"modes are 'reverse' and 'forward', order from 1: not {modes}, {order}"
+            f"the modes are 'reverse' and 'forward', and orders start at 1; not {modes}, {order}"
         )
     values = [_as_value(x) for x in (inputs if isinstance(inputs, list | tuple) else [inputs])]
     inexact = [value.dtype for value in values if _is_inexact(value)]

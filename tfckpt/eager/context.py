@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 if TYPE_CHECKING:
     from tfckpt.eager.devices import Device
@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from tfckpt.eager.gradients import Differentiable
     from tfckpt.eager.operation import Operation
     from tfckpt.eager.tensor import Tensor
+
+Result = TypeVar("Result")
 
 
 class Recorder(Protocol):
@@ -81,6 +83,43 @@ class Scope:
 
     def __exit__(self, *_: object) -> None:
         update(**self._saved.pop())
+
+
+def open_scope(**changes: Any) -> None:
+    """Enter a scope on behalf of an object that several threads may use in a `with` at once."""
+    scope = Scope(**changes)
+    scope.__enter__()
+    thread.scopes.append(scope)
+
+
+def close_scope() -> None:
+    thread.scopes.pop().__exit__()
+
+
+class Inherited(threading.local):
+    """Per-thread settings that kernels also see when an executor or a device runs them."""
+
+    def __init__(self) -> None:
+        _inherited[id(self)] = self
+
+
+_inherited: dict[int, Inherited] = {}
+
+
+def inheriting(work: Callable[..., Result]) -> Callable[..., Result]:
+    """`work`, for a thread of ours to run under this thread's `Inherited` settings."""
+    snapshot = [(settings, vars(settings).copy()) for settings in list(_inherited.values())]
+
+    def run(*arguments: Any) -> Result:
+        for settings, values in snapshot:
+            vars(settings).update(values)
+        try:
+            return work(*arguments)
+        finally:
+            for settings, _ in snapshot:
+                vars(settings).clear()
+
+    return run
 
 
 def paused() -> AbstractContextManager[None]:

@@ -36,8 +36,8 @@ def constant(value: Any, dtype: object = None, shape: Sequence[int] | None = Non
             raise DTypeError(f"a {tensor.dtype} tensor is not made {wanted} silently; use cast")
     if shape is not None:
         tensor = _laid_out(tensor, tuple(shape))
-    device = context.thread.state.device
-    return tensor if device is None else device.receive(tensor)
+    state = context.thread.state
+    return tensor if state.device is None or state.tracer else state.device.receive(tensor)
 
 
 def _laid_out(tensor: Tensor, shape: tuple[int, ...]) -> Tensor:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 import inspect
 from collections.abc import Callable
@@ -40,15 +39,13 @@ def custom_gradient(function: Callable[..., tuple[Any, Callable[..., Any]]]) -> 
             if not variables:
                 return _counted(name, gradient(*upstream), len(inputs))
             if not _takes_variables(gradient):
-                raise GradientError(
-                    f"{name} reads variables, so its gradient must take `variables`"
-                )
+                raise GradientError(f"{name} reads variables, so its gradient needs `variables=`")
             for_inputs, for_variables = gradient(*upstream, variables=variables)
             counted = _counted(name, for_inputs, len(inputs))
             return counted + _counted(name, for_variables, len(variables))
 
         # Twins of the results are unknown to the tapes, so the ops inside are passed over.
-        result = nest.map_leaves(lambda output: copy.copy(as_tensor(output)), result)
+        result = nest.map_leaves(lambda output: as_tensor(output)._twin(), result)
         handles = [variable.handle for variable in variables]
         record_gradient(name, inputs + handles, nest.leaves(result), backward)
         return result

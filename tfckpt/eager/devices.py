@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 import re
+import weakref
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Self
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
 
 from tfckpt.eager import context
 from tfckpt.eager.errors import DeviceError
@@ -18,8 +21,14 @@ from tfckpt_formats import dtypes
 from tfckpt_formats.dtypes import DType
 from tfckpt_formats.errors import suggest
 
+if TYPE_CHECKING:
+    from tfckpt_formats.boxes import Box
+    from tfckpt_formats.stored import StoredTensor
+
 # Also as TensorFlow spells it: /job:localhost/replica:0/task:0/device:CPU:1
 _CPU_NAME = re.compile(r"(?:.*/)?(?:device:)?cpu(?::([0-9]{1,6}))?", re.IGNORECASE)
+_numbers = itertools.count()
+_unregistered: weakref.WeakValueDictionary[str, Device] = weakref.WeakValueDictionary()
 
 
 class DeviceTensor(Tensor):
@@ -56,8 +65,9 @@ class Device:
     # Whether a variable of the host that is copied in is still that one variable.
     shares_memory = False
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, name: str | None = None) -> None:
+        self.name = name or f"{type(self).__name__}:{next(_numbers)}"
+        _unregistered[self.name] = self
 
     def copy_in(self, tensor: Tensor) -> Tensor:
         """A tensor on this device with the value of one that is on any other."""
@@ -81,34 +91,34 @@ class Device:
 
     def receive(self, tensor: Tensor) -> Tensor:
         """The tensor on this device: copied in if need be, in a way that gradients follow."""
-        source = device_of(tensor)
-        if source is self:
+        if device_of(tensor) is self:
             return tensor
-        tensor = source.release(tensor)
+        released = device_of(tensor).release(tensor)
+        return self._copied(tensor) if released is tensor else self.receive(released)
+
+    def _copied(self, tensor: Tensor) -> Tensor:
         with context.isolated():
             copy = self.copy_in(tensor)
-        source = device_of(tensor)
-        record_gradient(
-            "Copy", [tensor], [copy], lambda g: [map_gradient(source.receive, g)], sparse=True
-        )
-        return copy
+        return recorded_copy(tensor, copy)
 
     def release(self, tensor: Tensor) -> Tensor:
         """What another device is to copy in for one of this device's tensors."""
         return tensor
+
+    def read(self, stored: StoredTensor, box: Box) -> Tensor:
+        """A box of a stored tensor, on this device. A distant one may rather read it there."""
+        return self.receive(wrap(stored.read(box), stored.dtype))
 
     def run(self, operation: Operation, inputs: Sequence[Tensor]) -> list[Tensor]:
         """`execute` on inputs from anywhere. A device that wraps others calls this on them."""
         return self.execute(operation, [self.receive(tensor) for tensor in inputs])
 
     def __enter__(self) -> Self:
-        scope = context.Scope(device=self)
-        scope.__enter__()
-        context.thread.scopes.append(scope)
+        context.open_scope(device=self)
         return self
 
     def __exit__(self, *_: object) -> None:
-        context.thread.scopes.pop().__exit__()
+        context.close_scope()
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name}>"
@@ -156,6 +166,13 @@ def device_of(tensor: Tensor) -> Device:
     return tensor._device or HOST
 
 
+def recorded_copy(original: Tensor, copy: Tensor) -> Tensor:
+    """Tell the tapes that a gradient of `copy` goes back to the device of `original`."""
+    back = partial(map_gradient, device_of(original).receive)
+    record_gradient("Copy", [original], [copy], lambda gradient: [back(gradient)], sparse=True)
+    return copy
+
+
 def find_device(name: str | Device) -> Device:
     """The device of a name. Logical CPUs come into being as they are named."""
     if isinstance(name, Device):
@@ -165,12 +182,14 @@ def find_device(name: str | Device) -> Device:
     if match := _CPU_NAME.fullmatch(str(name)):
         name = f"CPU:{int(match[1] or 0)}"
         return _devices.setdefault(name, Cpu(name))
+    if (found := _unregistered.get(name)) is not None:
+        return found
     hint = suggest(str(name), _devices) or " There are CPU:0, CPU:1 and so on, and custom devices."
     raise DeviceError(f"there is no device {name!r}.{hint}")
 
 
 def register_device(device: Device) -> Device:
-    """Make a custom device known by its name, for `eager.device(name)`."""
+    """Keep a custom device for good, and reserve its name for `eager.device(name)`."""
     if not isinstance(device, Device):
         raise DeviceError(f"a custom device derives from eager.Device, unlike {device!r}")
     if _CPU_NAME.fullmatch(device.name) or _devices.setdefault(device.name, device) is not device:

@@ -40,9 +40,8 @@ def infer_shapes(op_name: str, /, *inputs: Any, **attrs: Any) -> list[Shape]:
     op = find(op_name)
     given, rest = bind_arguments(op, inputs, attrs)
     described = [*map(_stand_ins, op.inputs, given), *given[len(op.inputs) :]]
-    known = {
-        arg.type_attr: t.dtype for arg, t in _pairs(op.inputs, described) if hasattr(t, "dtype")
-    }
+    pairs = _pairs(op.inputs, described)
+    known = {arg.type_attr: value.dtype for arg, value in pairs if hasattr(value, "dtype")}
 
     def typed(arg: Arg, value: Any) -> Any:
         """A bare shape takes any dtype that the op accepts there."""

@@ -5,6 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+_SEQUENCES = (list, tuple, type({}.values()))
+
+
+def is_nested(value: Any) -> bool:
+    return isinstance(value, (Mapping, *_SEQUENCES))
+
 
 def leaves(nested: Any) -> list[Any]:
     found: list[Any] = []
@@ -15,7 +21,7 @@ def leaves(nested: Any) -> list[Any]:
 def map_leaves(function: Callable[[Any], Any], nested: Any) -> Any:
     if isinstance(nested, Mapping):
         return {key: map_leaves(function, value) for key, value in nested.items()}
-    if isinstance(nested, list | tuple | type({}.values())):
+    if isinstance(nested, _SEQUENCES):
         items = [map_leaves(function, item) for item in nested]
         if not isinstance(nested, tuple):
             return items
@@ -32,7 +38,7 @@ def leaves_like(nested: Any, values: Any) -> list[Any]:
     """The item of `values` at each leaf of `nested`. Mappings are matched by key, not by order."""
     if isinstance(nested, Mapping):
         pairs = [(item, values[key]) for key, item in nested.items()]
-    elif isinstance(nested, list | tuple | type({}.values())):
+    elif isinstance(nested, _SEQUENCES):
         pairs = list(zip(nested, values, strict=True))
     else:
         return [values]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -48,10 +47,10 @@ class _Trace:
     def add(self, step: Differentiable, inputs: Sequence[Tensor], made: Sequence[Tensor]) -> None:
         self._count += 1
         outputs = []
-        spares = [copy.copy(tensor) for tensor in made] if len(made) > 1 else None
+        spares = [tensor._twin() for tensor in made] if len(made) > 1 else None
         for place, tensor in enumerate(made):
             if spares and id(tensor) in self.tracked:  # A handle that only passed through.
-                tensor = copy.copy(spares[place])
+                tensor = tensor._twin()
             output = _Output(tensor, self._forget)
             output.entry, output.key = self._count, id(tensor)
             outputs.append(output)
@@ -219,7 +218,7 @@ class GradientTape:
                 continue
             if any(output is None for output in outputs):
                 # Outer tapes have let the lost outputs go too, so they are shown the twins.
-                outputs = [copy.copy(spare) for spare in entry.spares or ()]
+                outputs = [spare._twin() for spare in entry.spares or ()]
                 notify(entry.step, entry.inputs, outputs)
             results = backpropagate(entry.step, entry.inputs, outputs, upstream, needs)
             for tensor, result in zip(entry.inputs, results, strict=True):

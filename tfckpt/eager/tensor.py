@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -60,6 +61,14 @@ class Tensor(Operators):
         """The elements, if they are at hand without waiting or copying."""
         return self._value if self._direct and self._dtype.is_numpy_compatible else None
 
+    def _twin(self) -> Tensor:
+        """The same value under a new identity, which no tape knows."""
+        if type(self) is Tensor:
+            return wrap(self._value, self._dtype)
+        twin = copy.copy(self)
+        twin._owner = None
+        return twin
+
     def _summary(self) -> str:
         """The dtype and shape, without waiting for either."""
         return describe(self._dtype, self.shape)
@@ -88,7 +97,7 @@ class Tensor(Operators):
     def __dlpack__(self, **options: Any) -> Any:
         from tfckpt.eager.dlpack import export
 
-        return export(self._resolve(), self._dtype, **options)
+        return export(self, **options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return (1, 0)  # DLPack's number for the CPU.
