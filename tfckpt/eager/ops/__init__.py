@@ -22,4 +22,7 @@ FAMILIES = (
     "normalization",
     "contraction",
     "selection",
+    "randomness",
+    "blocks",
+    "diagonals",
 )
