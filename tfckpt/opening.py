@@ -5,17 +5,17 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
 from tfckpt_formats.checkpoint import Checkpoint
 from tfckpt_formats.locating import Found, locate
 from tfckpt_formats.storage import PathLike, StorageOptions, location_of
 
 # A path, a reader (the result of an edit is one), or a mapping of names to values.
-Source: TypeAlias = PathLike | Mapping[str, Any]
+Source: TypeAlias = PathLike | Mapping[str, Any] | Checkpoint
 
 
-def is_path(source: object) -> bool:
+def is_path(source: object) -> TypeGuard[PathLike]:
     return isinstance(source, str | bytes | os.PathLike)
 
 
@@ -33,6 +33,8 @@ def checkpoint_of(
 ) -> Checkpoint:
     from tfckpt.reader import CheckpointReader
 
+    if isinstance(source, Checkpoint):
+        return source
     if isinstance(source, CheckpointReader):
         return source._checkpoint
     if isinstance(source, Mapping):

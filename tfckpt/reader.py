@@ -86,7 +86,7 @@ class CheckpointReader(Mapping[str, StoredTensor]):
         return (decode_name(name) if isinstance(name, bytes) else name) in self._checkpoint.tensors
 
     def get(self, name: str, default: Any = None) -> Any:
-        return self[name] if name in self else default
+        return self._checkpoint.tensors.get(name, default)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._checkpoint.tensors)

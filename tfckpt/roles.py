@@ -44,15 +44,19 @@ def optimizer_keys(checkpoint: Checkpoint) -> set[str]:
 def slot_owner(checkpoint: Checkpoint, key: str) -> str | None:
     """The variable that a name-based key is an optimizer slot of."""
     slot = _SLOT.fullmatch(key)
-    if slot is None:
-        return None
-    # A slot made inside a variable scope has that scope in front once more.
-    parts = slot[1].split("/")
-    owners = ("/".join(parts[first:]) for first in range(len(parts)))
-    owner = next((owner for owner in owners if owner in checkpoint.tensors), None)
-    if owner in (None, slot[1]) or checkpoint.tensors[key].shape == checkpoint.tensors[owner].shape:
-        return owner
-    return None
+    return slot and variable_behind(checkpoint, key, slot[1])
+
+
+def variable_behind(checkpoint: Checkpoint, key: str, stem: str) -> str | None:
+    """The variable that a key is named after; `stem` is the key without its last part."""
+    if stem in checkpoint.tensors:
+        return stem
+    # A slot that was made inside a variable scope has that scope in front of its variable's name.
+    shape = checkpoint.tensors[key].shape
+    tails = (stem[slash.end() :] for slash in re.finditer("/", stem))
+    return next(
+        (t for t in tails if t in checkpoint.tensors and checkpoint.tensors[t].shape == shape), None
+    )
 
 
 def optimizer_nodes(graph: ObjectGraph) -> set[int]:

@@ -1,15 +1,19 @@
 """Writing a checkpoint in any format."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from tfckpt.opening import Source, opened
+from tfckpt.edits.partitioning import Partitions, partition
+from tfckpt.opening import Source, checkpoint_of, opened
 from tfckpt.progress import Progress, counter
+from tfckpt.reader import CheckpointReader
+from tfckpt.restorability import require_saved_model_loads
 from tfckpt.sizes import parse_size
 from tfckpt.training_folder import record_save
 from tfckpt_formats.bundle import prefix_of_member
 from tfckpt_formats.checkpoint import Checkpoint
 from tfckpt_formats.errors import AlreadyExistsError, InvalidArgumentError, UnsupportedError
+from tfckpt_formats.locating import is_saved_model
 from tfckpt_formats.registry import Format, Output, format_to_write
 from tfckpt_formats.state_file import STATE_FILE
 from tfckpt_formats.storage import Location, PathLike, StorageOptions, location_of
@@ -20,7 +24,7 @@ def save(
     tensors: Source,
     *,
     format: str | None = None,
-    partitions: Mapping[str, int | str | tuple[int, int]] | None = None,
+    partitions: Partitions | None = None,
     max_shard_size: int | str | None = None,
     sync: bool = True,
     update_state: bool = False,
@@ -41,9 +45,9 @@ def save(
     )
     with opened(tensors, storage_options=storage_options) as checkpoint:
         if partitions:
-            from tfckpt.edits.partitioning import partitioned
-
-            checkpoint = partitioned(checkpoint, partitions)
+            checkpoint = checkpoint_of(partition(checkpoint, partitions))
+        if isinstance(tensors, CheckpointReader):
+            require_saved_model_loads(destination, checkpoint)
         return destination.write(checkpoint, overwrite=True)
 
 
@@ -78,6 +82,11 @@ class Destination:
         return {name: why for name, each in checkpoint.tensors.items() if (why := refusal(each))}
 
     def require_holds(self, checkpoint: Checkpoint) -> None:
+        self.require_format_holds(checkpoint)
+        for tensor in checkpoint.tensors.values():
+            tensor.require_covered()
+
+    def require_format_holds(self, checkpoint: Checkpoint) -> None:
         if refused := self.refusals(checkpoint):
             named = [f"{name!r} ({why})" for name, why in refused.items()]
             more = f" and {len(named) - 20:,} more" if named[20:] else ""
@@ -85,8 +94,6 @@ class Destination:
                 f"{self.target}: {self.format.name} cannot hold {', '.join(named[:20])}{more}. "
                 "Choose another format, or leave them out (--skip-unsupported)."
             )
-        for tensor in checkpoint.tensors.values():
-            tensor.require_covered()
 
     def require_free(self) -> None:
         if existing := self.format.writer().occupied(self.target):
@@ -95,7 +102,9 @@ class Destination:
             )
 
     @contextmanager
-    def output(self, *, overwrite: bool, advance: Callable[[int], None]) -> Iterator[Output]:
+    def output(
+        self, *, overwrite: bool, advance: Callable[[int], None] = lambda done: None
+    ) -> Iterator[Output]:
         """Hold the path against other writers."""
         with self.target.staging(sync=self.sync) as staging:
             if not overwrite:
@@ -105,7 +114,7 @@ class Destination:
     def write(self, checkpoint: Checkpoint, *, overwrite: bool, progress: Progress = None) -> str:
         """Write a checkpoint, and return the path to open."""
         self.require_holds(checkpoint)
-        total = sum(each.nbytes for each in checkpoint.tensors.values()) if progress else 0
+        total = checkpoint.nbytes if progress else 0
         with self.output(overwrite=overwrite, advance=counter(progress, total)) as output:
             written = self.format.writer().write(checkpoint, output)
         return self.record(written)
@@ -121,6 +130,8 @@ def _checked_target(target: Location, format: Format) -> Location:
         return target.sibling(prefix)
     if format.name == "v2" and target.path.endswith("/./"):
         return target
+    if format.name == "v2" and target.kind() == "folder" and is_saved_model(target):
+        return target.child("variables/variables")
     if not target.name or target.kind() == "folder":
         example = target.child("model" + (format.suffixes or (".ckpt",))[0])
         raise InvalidArgumentError(

@@ -1,10 +1,11 @@
 """Keeping a folder's state file, and the checkpoints that it lists."""
 
+import re
 import time
 
 from tfckpt_formats.bundle import INDEX_SUFFIX
 from tfckpt_formats.bundle.publishing import shards_in_use
-from tfckpt_formats.locating import Found, follow_state_path, is_saved_model
+from tfckpt_formats.locating import Found, checkpoints_in, follow_state_path, is_saved_model, locate
 from tfckpt_formats.state_file import STATE_FILE, State, encode_state, read_state
 from tfckpt_formats.storage import Location
 from tfckpt_formats.v1.reading import files_of
@@ -14,6 +15,20 @@ def saved_model_of(prefix: Location) -> Location | None:
     """The SavedModel folder whose variables lie in this prefix's folder."""
     folder = prefix.absolute().parent
     return folder.parent if folder.name == "variables" and is_saved_model(folder.parent) else None
+
+
+def history(folder: Location) -> list[Found]:
+    """A training folder's checkpoints, oldest first: those of its state file, or all of its run."""
+    latest = locate(folder)
+    folder = latest.location.parent
+    state = folder.child(STATE_FILE)
+    recorded = read_state(state).paths if state.is_file() else []
+    found = (follow_state_path(folder, path) for path in recorded)
+    listed = list({each.location.path: each for each in found if each}.values())
+    if len(listed) > 1:
+        return listed
+    run = re.sub(r"\d+", "#", latest.stem)
+    return [each for each in checkpoints_in(folder) if re.sub(r"\d+", "#", each.stem) == run]
 
 
 def record_save(saved: Location, update: bool, keep_last: int | None, sync: bool) -> None:
@@ -29,13 +44,13 @@ def record_save(saved: Location, update: bool, keep_last: int | None, sync: bool
         old = read_state(location) if exists else State("")
         now = time.time()
         stamps = old.timestamps if len(old.timestamps) == len(old.paths) else [now] * len(old.paths)
-        history = {
+        saves = {
             _relative(folder, path): stamp for path, stamp in zip(old.paths, stamps, strict=True)
         }
-        history.pop(name, None)
-        history[name] = now
-        dropped = list(history)[:-keep_last] if keep_last else []
-        kept = {path: stamp for path, stamp in history.items() if path not in dropped}
+        saves.pop(name, None)
+        saves[name] = now
+        dropped = list(saves)[:-keep_last] if keep_last else []
+        kept = {path: stamp for path, stamp in saves.items() if path not in dropped}
         # CheckpointManager disowns every checkpoint from before the "last preserved" time.
         preserved = old.last_preserved or min(kept.values()) - 1
         state = (

@@ -1,6 +1,5 @@
 """From what a user holds (arrays, DLPack tensors, variables) to stored tensors."""
 
-import copy
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
@@ -14,7 +13,7 @@ from tfckpt_formats.dtypes import DType
 from tfckpt_formats.engine import Array
 from tfckpt_formats.errors import InvalidArgumentError, UnsupportedError
 from tfckpt_formats.messages import encode_name
-from tfckpt_formats.slices import ArraySlice, StoredSlice
+from tfckpt_formats.slices import ArraySlice
 from tfckpt_formats.stored import StoredTensor
 
 
@@ -42,19 +41,11 @@ def stored_tensor(name: str, value: object) -> StoredTensor:
     if not (isinstance(name, str) and name.isascii()):
         _require_name(name)
     if isinstance(value, StoredTensor):
-        # The files and order of its own checkpoint mean nothing among other tensors.
-        slices = [_unplaced(part) for part in value.slices]
-        return StoredTensor(name, value.dtype, value.shape, slices, value.path, value.partitioned)
+        return value.holding([part.unplaced() for part in value.slices]).renamed(name)
     array, dtype = as_array(name, value)
     return StoredTensor(
         name, dtype, array.shape, (ArraySlice(name, dtype, (0,) * array.ndim, array),)
     )
-
-
-def _unplaced(part: StoredSlice) -> StoredSlice:
-    moved = copy.copy(part)
-    moved.shard = moved.order = 0
-    return moved
 
 
 def _require_name(name: object) -> None:

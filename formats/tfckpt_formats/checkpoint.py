@@ -39,6 +39,10 @@ class Checkpoint:
         named = {tensor.name: tensor for tensor in tensors}
         return Checkpoint(named, self.path, self.format, self.shard_count, files=self.files)
 
+    @property
+    def nbytes(self) -> int:
+        return sum(tensor.nbytes for tensor in self.tensors.values())
+
     def tensor(self, name: str) -> StoredTensor:
         if name not in self.tensors:
             hint = suggest(name, self.tensors) or " `tfckpt ls` lists the names."
@@ -78,7 +82,7 @@ def is_bookkeeping(tensor: StoredTensor) -> bool:
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Making 100,000 objects sets off garbage collections that find nothing, and double the time."""
+    """Making 100,000 objects sets off collections that find nothing, and double the time."""
     was_on = gc.isenabled()
     gc.disable()
     try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Self
@@ -52,6 +53,12 @@ class StoredSlice:
         self.shard, self.order = other.shard, other.order
         self.whole_axes = other.whole_axes if other.box == self.box else ()
         return self
+
+    def unplaced(self) -> Self:
+        """A copy for use among other tensors, where its own file and order mean nothing."""
+        moved = copy.copy(self)
+        moved.shard = moved.order = 0
+        return moved
 
     @property
     def box(self) -> Box:

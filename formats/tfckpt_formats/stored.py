@@ -53,6 +53,10 @@ class StoredTensor:
         return self._partitioned or len(slices) != 1 or slices[0].shape != self.shape
 
     @property
+    def boxes(self) -> list[Box]:
+        return [part.box for part in self.slices]
+
+    @property
     def ndim(self) -> int:
         return len(self.shape)
 
@@ -68,13 +72,18 @@ class StoredTensor:
     def renamed(self, name: str) -> StoredTensor:
         return StoredTensor(name, self.dtype, self.shape, self.slices, self.path, self.partitioned)
 
+    def holding(self, slices: Sequence[StoredSlice], dtype: DType | None = None) -> StoredTensor:
+        """A tensor of the same name and shape, with other slices."""
+        dtype = dtype or self.dtype
+        return StoredTensor(self.name, dtype, self.shape, slices, self.path, self.partitioned)
+
     def flaw(self) -> Flaw | None:
         """A hole or an overlap among its slices, if there is one."""
         return self._layout()[0] if self.partitioned else None
 
     def _layout(self) -> tuple[Flaw | None, BoxIndex | None]:
         if not hasattr(self, "_index"):
-            boxes = [part.box for part in self.slices]
+            boxes = self.boxes
             index = BoxIndex(boxes) if boxes and self.shape else None
             self._index = find_flaw(Box.whole(self.shape), boxes), index
         return self._index

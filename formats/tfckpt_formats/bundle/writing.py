@@ -33,8 +33,9 @@ def write(checkpoint: Checkpoint, output: Output) -> Location:
     shards = placed_slices(checkpoint, output.max_shard_size)
     builder = BundleBuilder(output)
     with collector_paused():
-        for shard in shards:
-            builder.start_shard()
+        for number, shard in enumerate(shards):
+            if number:
+                builder.start_shard()
             for tensor, part in shard:
                 builder.add(tensor, part)
         return builder.publish()
@@ -100,12 +101,11 @@ class BundleBuilder:
     def __init__(self, output: Output) -> None:
         self._output = output
         self._index = BundleIndex()
-        self._shards: list[StagedFile] = []
+        self._shards = [output.staging.create(None)]
         self.shard_bytes = 0
 
     def start_shard(self) -> None:
-        if self._shards:
-            self._shards[-1].finish()
+        self._shards[-1].finish()
         self._shards.append(self._output.staging.create(None))
         self.shard_bytes = 0
 

@@ -14,6 +14,7 @@ import hashlib
 import json
 import os
 import sys
+import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -24,6 +25,7 @@ from tfckpt_formats.storage.interface import StagedFile, Staging
 
 # How FAT, network and FUSE file systems say that they have no hard links.
 _NO_HARD_LINKS = {errno.EPERM, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS, errno.EINVAL}
+_holders: dict[Path, int] = {}  # The thread that holds each lock: waiting for itself would hang.
 
 
 @contextmanager
@@ -31,7 +33,6 @@ def local_staging(folder: str, name: str, sync: bool) -> Iterator[Staging]:
     stem = f".tfckpt-{hashlib.sha256(os.fsencode(name.casefold())).hexdigest()[:16]}"
     staging = _LocalStaging(Path(folder).absolute(), stem, sync)
     try:
-        os.makedirs(folder, exist_ok=True)
         with _locked(staging.folder / f"{stem}.lock"):
             staging.discard_unpublished()
             try:
@@ -49,18 +50,33 @@ def local_staging(folder: str, name: str, sync: bool) -> Iterator[Staging]:
 
 @contextmanager
 def _locked(path: Path) -> Iterator[None]:
+    """Hold a lock file, in a folder that is made if need be and removed again if it stays empty."""
+    if _holders.get(path) == threading.get_ident():
+        raise OSError(errno.EDEADLK, "another writer of this thread has it open; close that first")
+    made = [folder for folder in path.parents if not folder.exists()]
     while True:
+        path.parent.mkdir(parents=True, exist_ok=True)
         with open(path, "ab") as lock:
             _wait_for(lock.fileno())
-            # The last holder removed the file, and a lock on a removed file keeps nobody out.
-            if not (path.exists() and os.path.samestat(os.fstat(lock.fileno()), path.stat())):
-                continue
+            if not _is_at(lock.fileno(), path):
+                continue  # The last holder removed it, and a removed lock keeps nobody out.
+            _holders[path] = threading.get_ident()
             try:
                 yield
                 return
             finally:
+                del _holders[path]
                 with suppress(OSError):  # Windows keeps an open file; it does no harm.
                     os.unlink(path)
+                    for folder in made:
+                        folder.rmdir()
+
+
+def _is_at(descriptor: int, path: Path) -> bool:
+    try:
+        return os.path.samestat(os.fstat(descriptor), path.stat())
+    except FileNotFoundError:
+        return False
 
 
 def _wait_for(descriptor: int) -> None:
@@ -69,7 +85,8 @@ def _wait_for(descriptor: int) -> None:
 
         while True:
             with suppress(PermissionError):
-                return msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+                msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+                break
             time.sleep(0.05)
     else:
         import fcntl

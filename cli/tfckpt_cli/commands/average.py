@@ -1,0 +1,35 @@
+"""`tfckpt average`."""
+
+from typing import Any
+
+import click
+
+import tfckpt
+from tfckpt_cli.options import PATH, open_reader
+from tfckpt_cli.output import note
+from tfckpt_cli.writing import output_options, write_and_report
+
+
+@click.command("average")
+@click.argument("paths", nargs=-1, required=True, type=PATH)
+@click.option("--output", "-o", required=True, type=PATH, help="Where to write the result.")
+@click.option("--last", type=click.IntRange(1), metavar="N", help="The last N of one folder.")
+@output_options
+def command(paths: tuple[str, ...], output: str, last: int | None, **options: Any) -> None:
+    """Write the mean of several checkpoints of one model.
+
+    Floats are summed in a wider dtype and keep their own. The rest is copied from the last.
+
+    \b
+    Examples:
+      tfckpt average a.ckpt b.ckpt -o mean/model.ckpt
+      tfckpt average runs/bert --last 5 -o bert.safetensors
+    """
+    storage_options = options["storage_options"]
+    if last is None:
+        mean = tfckpt.average([open_reader(path, storage_options) for path in paths])
+    else:
+        mean = tfckpt.average(paths, last=last, storage_options=storage_options)
+        note(f"Using {mean.path}")
+    with mean:
+        write_and_report(mean, output, **options)

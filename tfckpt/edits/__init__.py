@@ -1,0 +1,1 @@
+"""Edits: lazy functions from checkpoints to a checkpoint. Values are read only when asked for."""
