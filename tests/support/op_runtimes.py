@@ -1,6 +1,6 @@
 """Running one op on tfckpt or on TensorFlow, and comparing what comes back."""
 
-import keyword
+import inspect
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from tfckpt import eager
 
 TOLERANCES = {"float16": 4e-3, "bfloat16": 3e-2, "float64": 1e-7, "complex128": 1e-7}
 SINGLE_TOLERANCE = 2e-5
+_RENAMED = {("Squeeze", "squeeze_dims"): "axis"}
 
 
 def leaves(value):
@@ -60,8 +61,13 @@ def op_def(op):
 
 def run_theirs(tf, op, /, *inputs, **attrs):
     tensors = map_inputs(lambda value, _: to_tf(tf, value), as_inputs(op, inputs))
-    named = dict(zip((arg.name for arg in op_def(op).input_arg), tensors, strict=True)) | attrs
-    result = getattr(tf.raw_ops, op)(**{n + "_" * keyword.iskeyword(n): named[n] for n in named})
+    function = getattr(tf.raw_ops, op)
+    # The Python functions rename a few arguments, but keep the inputs first and in order.
+    names = list(inspect.signature(function).parameters)
+    named = dict(zip(names, tensors, strict=False))
+    named |= {_RENAMED.get((op, name), name): value for name, value in attrs.items()}
+    assert set(named) <= set(names)
+    result = function(**named)
     return None if isinstance(result, tf.Operation) else result
 
 
