@@ -1,6 +1,7 @@
 """The formats: each is one reader and one writer of a `Checkpoint`, imported on first use."""
 
 import importlib
+import posixpath
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, cast
@@ -55,18 +56,64 @@ FORMATS = {
     for known in (
         Format("v2", "bundle.reading", "bundle.writing", can_shard=True),
         Format("v1", "v1.reading", "v1.writing", can_shard=True),
+        Format("hdf5", "interchange.hdf5_reading", "interchange.hdf5_writing", (".h5", ".hdf5")),
+        Format("npz", "interchange.npz", "interchange.npz", (".npz",)),
+        Format(
+            "safetensors",
+            "interchange.safetensors",
+            "interchange.safetensors",
+            (".safetensors", ".safetensors.index.json"),
+            can_shard=True,
+        ),
+        Format(
+            "torch",
+            "interchange.torch_reading",
+            "interchange.torch_writing",
+            (".pt", ".pth", ".bin", ".pt.index.json", ".pth.index.json", ".bin.index.json"),
+            can_shard=True,
+        ),
+        Format("keras", "interchange.keras_archive"),
+        Format("index", "interchange.shard_index"),  # It opens as the format of its shards.
         Format("frozen", "frozen"),
     )
 }
 WRITABLE = [known.name for known in FORMATS.values() if known.writing]
+
+# Whoever types one of these wants no V2 prefix. Misspellings of the longer suffixes are found too.
+_NEAR_MISSES = {
+    **dict.fromkeys((".hd5", ".hf5", ".he5", ".h5py", ".h5f", ".5h"), ".h5"),
+    **dict.fromkeys((".npy", ".nzp", ".numpy"), ".npz"),
+    **dict.fromkeys((".st", ".sft", ".safe"), ".safetensors"),
+    **dict.fromkeys((".torch", ".pytorch", ".pht", ".pkl", ".pickle"), ".pt"),
+    ".keras": ".weights.h5",
+}
+_OFTEN_MISSPELLED = (".safetensors", ".hdf5", ".npz")
+_NOT_WRITTEN = (".pb", ".pbtxt", ".json", ".onnx", ".tflite", ".gguf", ".zip", ".gz", ".tar")
 
 
 def format_to_write(target: Location, name: str | None) -> Format:
     """The format asked for, or that of the suffix. With no known suffix it is a V2 prefix."""
     if name is None:
         lowered = target.name.lower()
-        return next((f for f in FORMATS.values() if lowered.endswith(f.suffixes)), FORMATS["v2"])
+        chosen = next((f for f in FORMATS.values() if lowered.endswith(f.suffixes)), None)
+        if chosen is None:
+            _refuse_near_miss(target)
+        return chosen or FORMATS["v2"]
     if name.lower() not in WRITABLE:
         hint = suggest(name, WRITABLE) or f" The formats are {', '.join(WRITABLE)}."
         raise InvalidArgumentError(f"cannot write the format {name!r}.{hint}")
     return FORMATS[name.lower()]
+
+
+def _refuse_near_miss(target: Location) -> None:
+    import difflib
+
+    suffix = posixpath.splitext(target.name.lower())[1]
+    close = difflib.get_close_matches(suffix, _OFTEN_MISSPELLED, 1, 0.82)
+    meant = _NEAR_MISSES.get(suffix) or next(iter(close), None)
+    if meant or suffix in _NOT_WRITTEN:
+        hint = f"Did you mean {meant}?" if meant else "It writes .safetensors, .h5, .npz and .pt."
+        raise InvalidArgumentError(
+            f"{target}: tfckpt writes no {suffix} files. {hint} "
+            f"To keep this name, say which --format: {', '.join(WRITABLE)}."
+        )

@@ -1,0 +1,9 @@
+"""The formats of other libraries: safetensors, .npz, HDF5, Keras files and PyTorch's.
+
+Each holds whole arrays under keys. A format's module gives `contents`, which lists a file as any
+program would see it, and writes a `Packed`. What a checkpoint has beyond that (partitions, odd
+names, the object graph) goes into a manifest: `packing` makes it and `unpacking` applies it.
+"""
+
+MANIFEST_NAME = "tfckpt"  # Its key in a file's metadata.
+MANIFEST_VERSION = 1
