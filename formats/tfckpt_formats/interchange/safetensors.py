@@ -26,6 +26,7 @@ from tfckpt_formats.interchange.contents import (
 )
 from tfckpt_formats.interchange.opening import read_file
 from tfckpt_formats.interchange.packing import Packed, dtype_refusal, escaped, is_utf8, pack
+from tfckpt_formats.interchange.streams import counted_chunks
 from tfckpt_formats.registry import Output
 from tfckpt_formats.slices import StoredSlice
 from tfckpt_formats.storage import File, Location
@@ -131,6 +132,5 @@ def write_file(packed: Packed, stream: BinaryIO, advance: Callable[[int], None])
     limits.require_within(len(text), MOST_HEADER_BYTES, "the size of the safetensors header")
     stream.write(len(text).to_bytes(8, "little") + text)
     for member in in_file:
-        for chunk in member.tensor.chunks():
+        for chunk in counted_chunks(member.tensor, advance):
             stream.write(bytes_of(chunk))
-            advance(chunk.nbytes)
