@@ -14,18 +14,27 @@ from tfckpt_formats.dtypes import DType
 
 # A value converts to a kind of the same or a higher level, which keeps its meaning.
 _LEVELS = {"bool": 0, "int": 1, "uint": 1, "quantized": 1, "float": 2, "complex": 3}
-_INT32 = range(-(2**31), 2**31)
+_HOLD_INT32 = {"int32", "int64", "float32", "float64"}
+
+
+def is_small_ints(value: Any) -> bool:
+    """Whether it is an int32 or a short list of them, as axes and shapes are."""
+    if type(value) is int:
+        return -(2**31) <= value < 2**31
+    if type(value) not in (list, tuple) or not 0 < len(value) <= 8:
+        return False
+    return set(map(type, value)) == {int} and -(2**31) <= min(value) and max(value) < 2**31
 
 
 def to_array(value: Any, dtype: DType | None) -> tuple[Array, DType]:
     """A new array that holds `value`, and its dtype."""
     kind = type(value)
-    if kind is float and dtype is None:
-        dtype = dtypes.float32
-    elif kind is int and dtype is None and value in _INT32:
-        return np.array(value, np.int32), dtypes.int32
-    if (kind is float or kind is int) and dtype and dtype.is_floating and -6e4 < value < 6e4:
-        return np.array(value, dtype.numpy), dtype  # Small enough for any float: no checks.
+    if kind is float and (dtype is None or dtype.is_floating) and -6e4 < value < 6e4:
+        dtype = dtype or dtypes.float32  # Small enough for any float, so nothing to check.
+        return np.array(value, dtype.numpy), dtype
+    if (dtype is None or dtype.name in _HOLD_INT32) and is_small_ints(value):
+        dtype = dtype or dtypes.int32
+        return np.array(value, dtype.numpy), dtype
 
     array = _parse(value)
     found = dtypes.from_numpy(array.dtype)

@@ -171,9 +171,9 @@ define(
     grad=None,
     stateful=True,
 )
-def _variable_shape(resource: Buffer) -> tuple[int, ...]:
+def _variable_shape(resource: Buffer) -> Array:
     with _buffer(resource).lock:
-        return resource.borrow(resource.dtype).shape
+        return np.array(resource.borrow(resource.dtype).shape)
 
 
 def _gathered(op_name: str, resource: Buffer, dtype: DType, *others: Array, **attrs: Any) -> Array:
@@ -185,7 +185,7 @@ def _gathered(op_name: str, resource: Buffer, dtype: DType, *others: Array, **at
 
 
 def _shape_behind(handle: Tensor, dtype: DType = dtypes.int32) -> Any:
-    owner = handle._owner and handle._owner()
+    owner = handle._owner() if handle._owner else None
     if owner is not None and is_known(owner.shape):
         return owner.shape
     return execute("VariableShape", handle, out_type=dtype)

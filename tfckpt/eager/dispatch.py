@@ -8,7 +8,10 @@ from typing import TYPE_CHECKING, Any
 from numpy import ndarray
 
 from tfckpt.eager.context import State, thread
-from tfckpt.eager.conversion import fit_inputs
+from tfckpt.eager.arrays import is_small_ints
+from tfckpt.eager.errors import OpError
+from tfckpt.eager.operators import Operators
+from tfckpt.eager.conversion import as_tensor, fit_inputs
 from tfckpt.eager.devices import run_placed
 from tfckpt.eager.operation import KERNEL_FAULTS, QUIET, Operation
 from tfckpt.eager.registry import OpDef, find
@@ -22,7 +25,9 @@ if TYPE_CHECKING:
 _MOST_CACHED = 4096
 _PLAIN_ATTRS = {bool, int, float, str, bytes, type, type(None), DType}
 
-_operations: dict[tuple[Any, ...], Operation] = {}
+Key = tuple[Any, ...]  # An op's name, its attributes if it was given any, and what its inputs are.
+
+_operations: dict[Key, Operation] = {}
 _new = object.__new__
 
 
@@ -32,16 +37,14 @@ def execute(op_name: str, /, *inputs: Any, **attrs: Any) -> Any:
     Inputs are tensors, variables, arrays or Python values. The result is a tensor, a list for an
     op whose output is a list, a tuple for several outputs, or None for none.
     """
-    key: tuple[Any, ...] = (op_name, _attrs_key(attrs)) if attrs else (op_name,)
-    try:
-        for tensor in inputs:
-            key += (tensor._dtype.name,)
-        operation = _operations[key]
-        tensors: Sequence[Tensor] = inputs
-    except (AttributeError, KeyError):
-        operation = None
+    start: Key = (op_name, _attrs_key(attrs)) if attrs else (op_name,)
+    key = start
+    for value in inputs:
+        key += (value._dtype.name if isinstance(value, Tensor) else None,)
+    operation = _operations.get(key)
+    tensors: Sequence[Tensor] = inputs
     if operation is None:  # Not yet seen, or not all tensors.
-        operation, tensors = _bind(find(op_name), inputs, attrs)
+        operation, tensors = _bind_loosely(start, inputs, attrs)
 
     outputs = dispatch(operation, tensors)
     if operation.array_dtype is not None:
@@ -75,6 +78,29 @@ def bind_arguments(
     return [*inputs, *(attrs[name] for name in named)], rest
 
 
+def _bind_loosely(
+    start: Key, inputs: Sequence[Any], attrs: Mapping[str, Any]
+) -> tuple[Operation, list[Tensor]]:
+    """Bind a call whose inputs may be variables and numbers, whose kinds settle their dtypes."""
+    kinds = tuple(map(_kind, inputs))
+    operation = _operations.get(start + kinds)
+    if operation is not None:
+        try:
+            return operation, list(map(as_tensor, inputs, operation.input_dtypes))
+        except OpError:  # Such as 300 for a uint8. The long way names the op.
+            pass
+    operation, tensors = _bind(find(start[0]), inputs, attrs)
+    if None not in start + kinds and operation.input_sizes == (None,) * len(inputs):
+        _operations[start + kinds] = operation
+    return operation, tensors
+
+
+def _kind(value: Any) -> object:
+    if isinstance(value, Operators):
+        return value.dtype.name if isinstance(value, Tensor) else ("variable", value.dtype.name)
+    return float if type(value) is float else int if is_small_ints(value) else None
+
+
 def _bind(
     op: OpDef, inputs: Sequence[Any], attrs: Mapping[str, Any]
 ) -> tuple[Operation, list[Tensor]]:
@@ -82,10 +108,7 @@ def _bind(
         inputs, attrs = bind_arguments(op, inputs, attrs)
     tensors, sizes = fit_inputs(op, inputs, attrs)
     attrs_key = _attrs_key(attrs)
-    key: tuple[Any, ...] = (op.name, attrs_key) if attrs else (op.name,)
-    key += tuple([tensor._dtype.name for tensor in tensors])
-    if sizes.count(None) < len(sizes):
-        key += sizes
+    key = (op.name, attrs_key, sizes, *[tensor._dtype.name for tensor in tensors])
     operation = _operations.get(key)
     if operation is None:
         operation = Operation(op, attrs, [tensor._dtype for tensor in tensors], sizes)

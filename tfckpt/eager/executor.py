@@ -56,7 +56,7 @@ class PendingTensor(Tensor):
         """Waits for the op only if its shape rule could not tell."""
         if not self._dtype.is_numpy_compatible:
             return ()
-        return self._expected if is_known(self._expected) else self._resolve().shape  # type: ignore[no-any-return]
+        return self._expected if is_known(self._expected) else self._resolve().shape
 
     def _outcome(self) -> Outcome:
         try:

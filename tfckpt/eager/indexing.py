@@ -13,11 +13,14 @@ from tfckpt.eager.operators import Operators
 from tfckpt.eager.specs import are_compatible
 from tfckpt.eager.tensor import Tensor, wrap
 from tfckpt_formats import dtypes
+from tfckpt.eager.variables import Variable
+from collections.abc import Callable
 
+_run: Callable[..., Tensor] = execute
 _MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
 
 
-def index(source: Operators, key: Any) -> Any:
+def index(source: Operators, key: Any) -> Tensor:
     parts = key if isinstance(key, tuple) else (key,)
     arrays = [place for place, part in enumerate(parts) if _is_array(part)]
     if not arrays:
@@ -36,24 +39,24 @@ def _is_array(part: Any) -> bool:
     return isinstance(part, list) or (isinstance(part, Operators | np.ndarray) and bool(part.shape))
 
 
-def _gather(source: Any, indices: Tensor, axis: int) -> Any:
+def _gather(source: Any, indices: Tensor, axis: int) -> Tensor:
     if indices.dtype.is_bool:
         rank = len(indices.shape)
         covered = source.shape and source.shape[axis:][:rank]
         if not are_compatible(covered, indices.shape) or (axis and rank > 1):
             raise OpError(f"a mask of shape {indices.shape} does not fit shape {source.shape}")
-        places = execute("Where", indices)
+        places = _run("Where", indices)
         if rank > 1:
-            return execute("GatherNd", source, places)
+            return _run("GatherNd", source, places)
         indices = places[:, 0]
     elif indices.shape == (0,):
         indices = as_tensor([], dtypes.int32)
-    if axis == 0 and hasattr(source, "sparse_read"):
+    if axis == 0 and isinstance(source, Variable):
         return source.sparse_read(indices)
-    return execute("GatherV2", source, indices, axis)
+    return _run("GatherV2", source, indices, axis)
 
 
-def _strided_slice(source: Operators, parts: tuple[Any, ...]) -> Any:
+def _strided_slice(source: Operators, parts: tuple[Any, ...]) -> Tensor:
     masks = dict.fromkeys(_MASKS, 0)
     steps: list[tuple[Any, Any, Any]] = []
     for place, part in enumerate(parts):
@@ -70,14 +73,14 @@ def _strided_slice(source: Operators, parts: tuple[Any, ...]) -> Any:
             position = _bound(part, 0)
             steps.append((position, position + 1, 1))
     begin, end, strides = (_vector([step[column] for step in steps]) for column in range(3))
-    return execute("StridedSlice", source, begin, end, strides, **masks)
+    return _run("StridedSlice", source, begin, end, strides, **masks)
 
 
 def _bound(value: Any, default: int) -> Any:
     if value is None:
         return default
     if isinstance(value, Operators) and value.dtype.is_integer:
-        return execute("Cast", value, DstT=dtypes.int64)
+        return _run("Cast", value, DstT=dtypes.int64)
     if isinstance(value, bool) or not hasattr(value, "__index__") or isinstance(value, Operators):
         raise DTypeError(f"an index is an integer, a slice, None, `...` or an array, not {value!r}")
     return max(-(2**62), min(value.__index__(), 2**62))

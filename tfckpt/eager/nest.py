@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-_SEQUENCES = (list, tuple, type({}.values()))
+_SEQUENCES: tuple[type[Any], ...] = (list, tuple, type({}.values()))
 
 
 def is_nested(value: Any) -> bool:

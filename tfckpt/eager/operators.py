@@ -28,7 +28,7 @@ def _reflected(operator: Binary) -> Binary:
 
 
 def _dtype_of(x: Any, y: Any) -> DType:
-    return x.dtype if isinstance(x, Operators) else y.dtype  # type: ignore[no-any-return]
+    return x.dtype if isinstance(x, Operators) else y.dtype
 
 
 def _logical(for_bools: str, for_integers: str) -> Binary:

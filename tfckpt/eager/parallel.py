@@ -169,7 +169,7 @@ class ParallelDevice(Device):
 
         def combine(parts: list[Any]) -> Any:
             if isinstance(parts[0], IndexedSlices) and reduction in ("sum", "mean"):
-                total = reduce(IndexedSlices.__add__, parts)  # type: ignore[arg-type]
+                total = reduce(IndexedSlices.__add__, parts)
             else:
                 parts = list(map(densified, parts))
                 if len({part.shape for part in parts}) > 1:

@@ -168,7 +168,7 @@ def register_op(
     parse_signature(signature)
     all_ops()  # A clash with a family that is not imported yet would otherwise show much later.
     options: dict[str, Any] = {"shape": shape, "grad": grad, "jvp": jvp, "stateful": stateful}
-    return define(signature, kernel, **options, **allowed)
+    return define(signature, kernel, **options | allowed)
 
 
 def _modules_under(package: str) -> Iterator[str]:
@@ -182,7 +182,6 @@ def _families() -> Iterator[str]:
     ops = importlib.import_module("tfckpt.eager.ops")
     yield from (f"{ops.__name__}.{name}" for name in getattr(ops, "FAMILIES", ()))
     yield from _modules_under(ops.__name__)
-    yield from _modules_under("tfckpt.eager.graph")
 
 
 def lookup(name: str) -> OpDef | None:

@@ -55,8 +55,8 @@ def _parse_arg(text: str, signature: str) -> Arg:
         return Arg(name, list_attr=kind, is_list=True)
     if kind in _DTYPES:
         return Arg(name, dtype=_DTYPES[kind], count_attr=count, is_list=bool(star))
-    default = default and dtypes.as_dtype(default)
-    return Arg(name, type_attr=kind, count_attr=count, is_list=bool(star), default=default)
+    fallback = dtypes.as_dtype(default) if default else None
+    return Arg(name, type_attr=kind, count_attr=count, is_list=bool(star), default=fallback)
 
 
 def grouped(flat: Sequence[Any], sizes: Sequence[int | None]) -> list[Any]:

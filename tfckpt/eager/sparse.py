@@ -69,7 +69,7 @@ class IndexedSlices:
 
     def __add__(self, other: Any) -> Gradient:
         if not isinstance(other, IndexedSlices):
-            return self.to_dense() + other
+            return self.to_dense() + other  # type: ignore[no-any-return]
         indices = other.indices
         if indices.dtype is not self.indices.dtype:
             indices = eager.execute("Cast", indices, DstT=self.indices.dtype)

@@ -48,7 +48,7 @@ class _Trace:
         self._count += 1
         outputs = []
         spares = [tensor._twin() for tensor in made] if len(made) > 1 else None
-        for place, tensor in enumerate(made):
+        for tensor in made:
             if spares and id(tensor) in self.tracked:  # A handle that only passed through.
                 tensor = tensor._twin()
             output = _Output(tensor, self._forget)

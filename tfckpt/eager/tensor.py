@@ -65,9 +65,9 @@ class Tensor(Operators):
         """The same value under a new identity, which no tape knows."""
         if type(self) is Tensor:
             return wrap(self._value, self._dtype)
-        twin = copy.copy(self)
+        twin: Any = copy.copy(self)
         twin._owner = None
-        return twin
+        return twin  # type: ignore[no-any-return]
 
     def _summary(self) -> str:
         """The dtype and shape, without waiting for either."""

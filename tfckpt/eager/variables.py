@@ -29,7 +29,7 @@ class Variable(Operators):
     tensor that was read earlier. It lives on the device of the open scope, or of its value.
     """
 
-    __slots__ = ("__weakref__", "_element", "_shape", "handle", "name", "origin", "trainable")
+    __slots__ = ("__weakref__", "_dtype", "_shape", "handle", "name", "origin", "trainable")
     handle: Tensor
     name: str
     origin: Origin
@@ -77,12 +77,12 @@ class Variable(Operators):
         return cls.from_handle(handle, shape, dtype, name=name, trainable=trainable, origin=origin)
 
     def _adopt(
-        self, handle: Tensor, shape: Shape, dtype: DType, name: str, trainable: bool, origin: Origin
+        self, handle: Any, shape: Shape, dtype: DType, name: str, trainable: bool, origin: Origin
     ) -> None:
         handle._owner = weakref.ref(self)
         self.handle = handle
         self._shape = shape
-        self._element = dtype  # Not `_dtype`, by which `execute` knows a tensor.
+        self._dtype = dtype
         self.name = name
         self.trainable = trainable and (dtype.is_floating or dtype.is_complex)
         self.origin = origin
@@ -93,7 +93,7 @@ class Variable(Operators):
 
     @property
     def dtype(self) -> DType:
-        return self._element
+        return self._dtype
 
     @property
     def device(self) -> str:
@@ -101,12 +101,12 @@ class Variable(Operators):
 
     def read_value(self) -> Tensor:
         """The value now, which later assignments leave alone. Nothing is copied."""
-        value: Tensor = execute("ReadVariableOp", self.handle, dtype=self._element)
+        value: Tensor = execute("ReadVariableOp", self.handle, dtype=self._dtype)
         return value
 
     def sparse_read(self, indices: Any) -> Tensor:
         """Some rows, with a sparse gradient. `variable[ids]` is the same."""
-        rows: Tensor = execute("ResourceGather", self.handle, indices, dtype=self._element)
+        rows: Tensor = execute("ResourceGather", self.handle, indices, dtype=self._dtype)
         return rows
 
     gather = sparse_read
@@ -140,7 +140,7 @@ class Variable(Operators):
         return self._update(op_name, indices, updates)
 
     def _update(self, op_name: str, *inputs: Any, **attrs: Any) -> Self:
-        execute(op_name, self.handle, *inputs, dtype=self._element, **attrs)
+        execute(op_name, self.handle, *inputs, dtype=self._dtype, **attrs)
         return self
 
     def _as_tensor(self, dtype: DType | None) -> Tensor:
@@ -156,7 +156,7 @@ class Variable(Operators):
     __dlpack_device__ = Tensor.__dlpack_device__
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restored, (np.asarray(self), self._element, self.name, self.trainable)
+        return _restored, (np.asarray(self), self._dtype, self.name, self.trainable)
 
     def __repr__(self) -> str:
         return f"<Variable {self.name!r} {describe(self.dtype, self.shape)} on {self.device}>"
