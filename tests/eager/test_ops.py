@@ -217,7 +217,12 @@ def test_shape_rule_knows_what_tensorflow_does(tf, case):
                 lambda s, _, feed=feed: feed(s.dtype.name, s.shape) if s.value is None else s.value,
                 specs,
             )
-            expected = [output.shape for output in theirs(tf, case, fed)]
+            try:
+                expected = [output.shape for output in theirs(tf, case, fed)]
+            except ValueError:
+                if any(None in each.shape for each in leaves(specs)):
+                    continue  # Some of TensorFlow's own rules trip over an unknown size.
+                raise
         inferred = eager.infer_shapes(case.op, *specs, **case.attrs)
         for found, known in zip(inferred, expected, strict=False):
             assert tf.TensorShape(found).is_subtype_of(known), (specs, found, known)

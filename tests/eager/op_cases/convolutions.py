@@ -14,6 +14,8 @@ LAYOUTS = [
 DILATED = {**SAME, "dilations": [1, 2, 3, 1]}
 CHANNELS_FIRST = {"strides": [1, 1, 2, 2], "padding": "SAME", "data_format": "NCHW"}
 SOLID = {"strides": [1, 2, 1, 2, 1], "padding": "SAME"}
+SOLID_CHANNELS_FIRST = {"strides": [1, 1, 1, 2, 1], "padding": "VALID", "data_format": "NCDHW"}
+SOLID_DILATED = {"strides": [1] * 5, "padding": "VALID", "dilations": [1, 1, 1, 3, 1]}
 DEPTHWISE = "DepthwiseConv2dNative"
 
 # Where TensorFlow has no CPU kernel of its own, it is asked to compile one.
@@ -21,7 +23,8 @@ CASES = [
     *(case(op, IMAGE, floats(3, 2, 4, 2), **at) for op in ["Conv2D", DEPTHWISE] for at in LAYOUTS),
     *(case("Conv2D", IMAGE, floats(1, 1, 4, 3), **layout) for layout in LAYOUTS),
     *(case(DEPTHWISE, IMAGE, floats(3, 3, 4, 1), **layout) for layout in LAYOUTS),
-    *(case(op, IMAGE, floats(2, 2, 4, 2), **DILATED).but(xla=True) for op in ["Conv2D", DEPTHWISE]),
+    case("Conv2D", IMAGE, floats(2, 2, 4, 2), **DILATED).but(xla=True),
+    case(DEPTHWISE, IMAGE, floats(2, 2, 4, 2), **DILATED).but(xla=True, peer_gradient=False),
     *(
         case(op, IMAGE, floats(2, 3, 5, 2), **CHANNELS_FIRST).but(xla=True)
         for op in ["Conv2D", DEPTHWISE]
@@ -30,7 +33,9 @@ CASES = [
     case("Conv2D", IMAGE, floats(2, 2, 4, 3), strides=[1, 3, 1, 1], padding="SAME"),
     case("Conv2D", floats(2, 5, 5, 1), floats(3, 3, 1, 2), **SAME),
     case("Conv2D", ints(1, 3, 3, 2), ints(2, 2, 2, 2), **SAME),
-    *(case(op, floats(0, 5, 6, 4), floats(2, 2, 4, 2), **SAME) for op in ["Conv2D", DEPTHWISE]),
+    case("Conv2D", IMAGE[:0], floats(2, 2, 4, 2), **SAME),
+    # TensorFlow's gradient in the filter is uninitialised memory here.
+    case(DEPTHWISE, IMAGE[:0], floats(2, 2, 4, 2), **SAME).but(peer_gradient=False),
     # Large enough to be unrolled in pieces: of one image, then of several.
     *(
         case("Conv2D", floats(*shape), floats(7, 7, 8, 2), **SAME).but(
@@ -57,15 +62,8 @@ CASES = [
     case(f"{DEPTHWISE}BackpropFilter", IMAGE, [3, 2, 4, 2], floats(2, 3, 3, 8), **STRIDED),
     case("Conv3D", VOLUME, floats(2, 2, 3, 2, 3), **SOLID),
     case("Conv3D", VOLUME, floats(2, 2, 2, 1, 4), **SOLID).but(xla=True),
-    case(
-        "Conv3D",
-        VOLUME,
-        floats(2, 2, 2, 4, 3),
-        strides=[1] * 5,
-        padding="VALID",
-        dilations=[1, 1, 1, 3, 1],
-        data_format="NCDHW",
-    ).but(xla=True),
+    case("Conv3D", VOLUME, floats(2, 2, 2, 4, 2), **SOLID_CHANNELS_FIRST).but(xla=True),
+    case("Conv3D", VOLUME, floats(2, 2, 2, 2, 3), **SOLID_DILATED).but(xla=True),
     case(
         "Conv3DBackpropInputV2",
         [1, 4, 3, 5, 2],

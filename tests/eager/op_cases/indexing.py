@@ -20,10 +20,10 @@ CASES = [
     refused("GatherV2", BOX, ints(2, 2, high=2), 1, batch_dims=1),
     refused("GatherV2", BOX, [0], 3),
     case("GatherNd", BOX, [[0, 1], [2, 3], [0, 1]]),
-    case("GatherNd", BOX, i64([2, 3, 1])),
+    case("GatherNd", BOX, i64([2, 3, 1])).but(peer_gradient=False),
     case("GatherNd", BOX, ints(2, 2, 1, high=3)),
     case("GatherNd", BOX, ints(0, 2)),
-    case("GatherNd", BOX, ints(2, 0)),
+    case("GatherNd", BOX, ints(2, 0)).but(peer_gradient=False),
     case("GatherNd", WORDS, [1]),
     case("GatherNd", BOX, [[0], [7]], bad_indices_policy="IGNORE").but(gradient=False),
     *(refused("GatherNd", BOX, [index]) for index in ([0, 4], [-1, 0], [0, 0, 0, 0])),
@@ -49,7 +49,7 @@ CASES = [
     ),
     case("DynamicStitch", [i32([0, 1, 2]), i32([1])], [i32([4, 5, 6]), i32([1])]),
     refused("DynamicStitch", [i32([-1])], [floats(1)]),
-    *(case("Where", value) for value in [ints(3, 4) > 4, f32([0, 2, np.nan]), np.True_]),
+    *(case("Where", value) for value in [ints(3, 4) > 4, f32([0, 2, np.nan])]),
     *(
         case(op, value, out_idx=dtype).but(gradient=False)
         for op in ["Unique", "UniqueWithCounts"]

@@ -6,6 +6,11 @@ NUMERIC = ["Sum", "Mean", "Prod", "Max", "Min", "EuclideanNorm"]
 AXES = [1, [0, -1], i32([]), i64([0, 1, 2])]
 TIED = f32([[1, 3, 3, 0], [2, 2, 0, 0]])
 
+
+def wide_mean(tf, x, axis):
+    return tf.cast(tf.reduce_mean(tf.cast(x, "float32"), axis), x.dtype)
+
+
 CASES = [
     *(
         case(op, floats(2, 3, 4), axes, keep_dims=keep)
@@ -22,7 +27,8 @@ CASES = [
     *(refused(op, floats(2, 3), 2) for op in NUMERIC),
     refused("Sum", floats(2, 3), [1, -1]),
     case("Sum", 2.0, i32([])),
-    case("Mean", np.ones((5000, 2), "float16"), 0).but(numeric=False),
+    # TensorFlow's CPU kernel stops counting at 2048 here, so its float32 kernel is the judge.
+    case("Mean", np.ones((5000, 2), "float16"), 0).but(gradient=False, oracle=wide_mean),
     case("Mean", np.full(9, 120, "int8"), 0),
     *(
         case(op, data, axis, output_type=dtype)

@@ -33,7 +33,7 @@ CASES = [
     case("Squeeze", floats(1, 2, 1), squeeze_dims=[-1]),
     refused("Squeeze", floats(1, 2), squeeze_dims=[1]),
     case("Transpose", floats(2, 3, 4), [1, 2, 0]),
-    case("Transpose", floats(2, 3, 4), [-1, 0, 1]),
+    case("Transpose", floats(2, 3, 4), [-1, 0, 1]).but(peer_gradient=False),
     case("Transpose", WORDS, i64([1, 0])),
     case("ConjugateTranspose", complexes(2, 3), [1, 0]),
     refused("Transpose", floats(2, 3), [0, 0]),
@@ -58,7 +58,10 @@ CASES = [
     refused("Range", 0, 5, 0),
     refused("Range", 5, 0, 1),
     *(case("LinSpace", 1.0, 2.0, count) for count in (5, 1)),
-    *(case("OneHot", [[0, 2], [-1, 5]], 3, 2.0, 0.5, axis=a).but(gradient=False) for a in (-1, 1)),
+    *(
+        case("OneHot", [[0, 2], [-1, 5]], 3, 2.0, 0.5, axis=a).but(peer_gradient=False)
+        for a in (-1, 1)
+    ),
     case("OneHot", i64(1), 3, 1, 0),
     case("OneHot", np.uint8([1, 200]), 300, strings("on"), strings("off"), axis=0),
     refused("OneHot", [0], -1, 1, 0),

@@ -88,7 +88,8 @@ def _batch_mover(
 
     types: dict[str, Any] = {"Tblock_shape": INDEX, f"T{edges}": INDEX}
     define(
-        f"{name}ND(input: T, block_shape: Tblock_shape=int32, {edges}: T{edges}=int32) -> output: T",
+        f"{name}ND(input: T, block_shape: Tblock_shape=int32, {edges}: T{edges}=int32)"
+        " -> output: T",
         lambda x, block, pairs: move(x, vector(block, "block_shape"), pairs),
         shape=shape,
         grad=linear(f"{inverse}ND"),

@@ -66,7 +66,8 @@ class _Convolution:
                 [merge_dim(channels, ins, "the input's and filter's depths"), outputs]
             )
         elif channels is not None and ins is not None:
-            if not channels or channels % ins or (outputs or 0) % (channels // ins):
+            groups, leftover = divmod(channels, ins)
+            if leftover or not groups or (outputs or 0) % groups:
                 raise ValueError(f"{channels} channels do not fit a filter of {ins} by {outputs}")
         return layout.output_dims(batch, space, tuple(size), outputs)
 

@@ -83,6 +83,15 @@ def _spread_means(layout: Layout, input_shape: Array, g: Array) -> Array:
     return layout.from_last(pools.spread_means(layout.to_last(g), windows))
 
 
+def _from_padded_winners(call: Call, g: Tensor) -> Tensor:
+    """MaxPoolGradGrad takes no explicit padding, so the padding is done beforehand."""
+    x, pooled, _ = call.inputs
+    pads = np.reshape(call.attrs["explicit_paddings"], (4, 2))
+    x, g = run("PadV2", x, pads, -math.inf), run("Pad", g, pads)
+    window = pick(call, "ksize", "strides", "data_format")
+    return run("MaxPoolGradGrad", x, pooled, g, padding="VALID", **window)
+
+
 def _average(name: str, input_name: str, read: Reader) -> None:
     with_layout, names = configured(read), attribute_names(read)
     define(
@@ -104,12 +113,18 @@ def _average(name: str, input_name: str, read: Reader) -> None:
     )
 
 
-def _maximum(name: str, read: Reader, original: str = "T") -> None:
+def _maximum(name: str, read: Reader, read_last: Reader, original: str = "T") -> None:
     """Define the pool, `NameGrad` that sends g to each maximum, and `NameGradGrad` back again."""
     with_layout, names = configured(read), attribute_names(read)
 
     def transpose(op: str) -> Callable[[Call, Tensor], Any]:
-        return lambda call, g: (None, None, run(op, *call.inputs[:2], g, **pick(call, *names)))
+        def rule(call: Call, g: Tensor) -> Any:
+            attrs = {key: value for key, value in pick(call, *names).items() if value}
+            if attrs["padding"] == "EXPLICIT":
+                return None, None, _from_padded_winners(call, g)
+            return None, None, run(op, *call.inputs[:2], g, **attrs)
+
+        return rule
 
     define(
         f"{name}(input: T) -> output: T",
@@ -130,9 +145,9 @@ def _maximum(name: str, read: Reader, original: str = "T") -> None:
     )
     define(
         f"{name}GradGrad(orig_input: T, orig_output: T, grad: T) -> output: T",
-        with_layout(_from_winners),
+        configured(read_last)(_from_winners),
         T=REAL,
-        shape=with_layout(_pooled_shape),
+        shape=configured(read_last)(_pooled_shape),
         grad=transpose(f"{name}Grad"),
         widen=True,
     )
@@ -140,8 +155,8 @@ def _maximum(name: str, read: Reader, original: str = "T") -> None:
 
 _average("AvgPool", "value", _planar)
 _average("AvgPool3D", "input", _solid)
-_maximum("MaxPool", _explicit)
-_maximum("MaxPool3D", _solid, original="TInput")
+_maximum("MaxPool", _explicit, _planar)
+_maximum("MaxPool3D", _solid, _solid, original="TInput")
 
 
 def _max_pool_v2_shape(

@@ -1,14 +1,12 @@
 """Random numbers. With the same seeds, these ops draw the numbers that TensorFlow's do."""
 
 import math
-import random
-import threading
 from typing import Any
 
 import numpy as np
 
 from tfckpt.eager.ops.numerics import philox
-from tfckpt.eager.ops.numerics.philox import BLOCKS_PER_SAMPLE, Distribution, Stream
+from tfckpt.eager.ops.numerics.philox import BLOCKS_PER_SAMPLE, Distribution, Stream, streams
 from tfckpt.eager.ops.shape_rules import first_spelled_shape, known_int, ranked, sizes
 from tfckpt.eager.registry import FLOAT, INDEX, REAL, Array, define
 from tfckpt.eager.specs import Shape, TensorSpec, same_shape
@@ -17,31 +15,6 @@ from tfckpt_formats.dtypes import DType
 _PHILOX, _AUTOMATIC = 1, 3  # TensorFlow's numbers for its algorithms.
 _SEED = "seed: Tseed=int64"
 _KEYED = "key: uint64, counter: uint64, alg: int32"
-
-
-class _Streams:
-    """How far each stateful op has drawn from the stream of each pair of seeds."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self.reset(None)
-
-    def reset(self, seed: int | None) -> None:
-        with self._lock:
-            self._unseeded = random.Random(seed)
-            self._drawn: dict[tuple[object, ...], int] = {}
-
-    def reserve(self, seed: int, seed2: int, blocks: int, *op: object) -> Stream:
-        with self._lock:
-            if seed == seed2 == 0:
-                return Stream.from_seeds(*map(self._unseeded.getrandbits, (64, 64)))
-            key = (seed, seed2, *op)
-            start = self._drawn.get(key, 0)
-            self._drawn[key] = start + blocks
-            return Stream.from_seeds(seed, seed2).skip(start)
-
-
-streams = _Streams()
 
 
 def _seeded(seed: Array) -> Stream:

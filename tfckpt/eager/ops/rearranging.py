@@ -7,10 +7,13 @@ import numpy as np
 from tfckpt.eager.ops.derivatives import linear, run, shape_of, sum_to
 from tfckpt.eager.ops.filling import filled, zeros
 from tfckpt.eager.ops.shape_rules import (
+    merge_dim,
     product,
     ranked,
+    replace,
     sizes,
     to_axes,
+    to_axis,
     total,
     unknown_dims,
     vector,
@@ -149,10 +152,17 @@ def _reverse(x: Array, dims: Array) -> Array:
     return np.flip(x, tuple(np.flatnonzero(dims)))
 
 
+def _sequence_shape(x: TensorSpec, lengths: TensorSpec, *, batch_dim: int) -> Shape:
+    if x.shape is None:
+        return None
+    axis, (count,) = to_axis(batch_dim, len(x.shape)), ranked(lengths.shape, 1, "seq_lengths")
+    return replace(x.shape, axis, merge_dim(x.shape[axis], count, "the batch sizes"))
+
+
 @define(
     "ReverseSequence(input: T, seq_lengths: Tlen=int64) -> output: T",
     Tlen=INDEX,
-    shape=same_shape,
+    shape=_sequence_shape,
     grad=linear("ReverseSequence", "seq_dim", "batch_dim"),
 )
 def _reverse_sequence(x: Array, lengths: Array, *, seq_dim: int, batch_dim: int = 0) -> Array:

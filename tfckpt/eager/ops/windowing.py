@@ -74,6 +74,8 @@ class Layout:
         counts: list[Dim] = []
         for axis, (length, taps) in enumerate(zip(space, size, strict=True)):
             steps = (self.strides[axis], self.dilations[axis], self.padding[axis])
+            if self.padding[axis] == "SAME":
+                taps = 1  # Any size gives the same count.
             unknown = length is None or taps is None
             counts.append(None if unknown else place_axis(length or 0, taps or 0, *steps)[0])
         return (batch, channels, *counts) if self.channels_first else (batch, *counts, channels)

@@ -1,5 +1,7 @@
 """Philox 4x32-10, and TensorFlow's ways from its bits to numbers, so that equal seeds agree."""
 
+import random
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -55,6 +57,32 @@ class Stream:
     def integers(self, count: int, itemsize: int) -> Array:
         """Unsigned integers of four or eight bytes."""
         return self.words(count * itemsize // 4).view(f"<u{itemsize}")
+
+
+class _Streams:
+    """How far each stateful op has drawn from the stream of each pair of seeds."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self.reset(None)
+
+    def reset(self, seed: int | None) -> None:
+        with self._lock:
+            self.seed = seed
+            self._unseeded = random.Random(seed)
+            self._drawn: dict[tuple[object, ...], int] = {}
+
+    def reserve(self, seed: int, seed2: int, blocks: int, *op: object) -> Stream:
+        with self._lock:
+            if seed == seed2 == 0:
+                return Stream.from_seeds(*map(self._unseeded.getrandbits, (64, 64)))
+            key = (seed, seed2, *op)
+            start = self._drawn.get(key, 0)
+            self._drawn[key] = start + blocks
+            return Stream.from_seeds(seed, seed2).skip(start)
+
+
+streams = _Streams()
 
 
 def _words_per_number(dtype: np.dtype[Any]) -> int:

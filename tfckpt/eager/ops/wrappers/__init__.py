@@ -1,0 +1,13 @@
+"""The functions of `tfckpt.eager.ops`. Each only spells a call or two of `execute`."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tfckpt.eager.tensor import Tensor
+from tfckpt.eager.variables import Variable
+
+TensorLike: TypeAlias = (
+    Tensor | Variable | np.ndarray[Any, Any] | np.generic | complex | str | bytes | Sequence[Any]
+)
