@@ -23,7 +23,7 @@ def is_small_ints(value: Any) -> bool:
         return -(2**31) <= value < 2**31
     if type(value) not in (list, tuple) or not 0 < len(value) <= 8:
         return False
-    return set(map(type, value)) == {int} and -(2**31) <= min(value) and max(value) < 2**31
+    return set(map(type, value)) == {int} and min(value) >= -(2**31) and max(value) < 2**31
 
 
 def to_array(value: Any, dtype: DType | None) -> tuple[Array, DType]:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,16 +21,20 @@ from tfckpt.eager.tensor import Tensor
 from tfckpt_formats import dtypes
 from tfckpt_formats.dtypes import DType
 
+if TYPE_CHECKING:
+    from tfckpt_formats.stored import StoredTensor
+
 
 class Buffer:
     """The current value of one variable. `read`, if given, fetches it at first use."""
 
-    __slots__ = ("_read", "_shared", "_value", "dtype", "lock", "name")
+    __slots__ = ("_read", "_shared", "_value", "dtype", "lock", "name", "stored")
 
     def __init__(self, dtype: DType, name: str, read: Callable[[], Array] | None = None) -> None:
         self.dtype = dtype
         self.name = name
         self.lock = threading.RLock()
+        self.stored: StoredTensor | None = None  # Serves rows until the whole value is needed.
         self._read = read
         self._value: Array | None = None
         self._shared = True
@@ -69,7 +73,8 @@ class Buffer:
 
     def replace(self, value: Array | None) -> None:
         with self.lock:
-            self._value, self._read, self._shared = value, None, True
+            self._value, self._shared = value, True
+            self._read = self.stored = None
 
     def check(self, dtype: DType) -> None:
         if dtype is not self.dtype:
@@ -223,8 +228,16 @@ def _dense_gather_grad(call: Call, gradient: Tensor) -> Any:
     ignore="validate_indices",
 )
 def _gather(resource: Buffer, indices: Array, *, dtype: DType, batch_dims: int = 0) -> Array:
+    if not batch_dims and (stored := _buffer(resource).stored) is not None:
+        resource.check(dtype)
+        return _stored_rows(stored, indices)
     axis = batch_dims + indices.ndim if batch_dims < 0 else batch_dims
     return _gathered("GatherV2", resource, dtype, indices, np.array(axis), batch_dims=axis)
+
+
+def _stored_rows(stored: StoredTensor, indices: Array) -> Any:
+    [rows] = _places(stored.shape, indices[..., None])
+    return stored[rows.ravel()].reshape(indices.shape + stored.shape[1:])
 
 
 def _gather_nd_grad(call: Call, gradient: Tensor) -> Any:
@@ -242,19 +255,19 @@ def _gather_nd_grad(call: Call, gradient: Tensor) -> Any:
 def _gather_nd(resource: Buffer, indices: Array, *, dtype: DType) -> Array:
     with _buffer(resource).lock:
         value = resource.borrow(dtype)
-        places = _places(value, indices)
+        places = _places(value.shape, indices)
         shape = indices.shape[:-1] + value.shape[len(places) :]
         return np.array(np.broadcast_to(np.asarray(value[places], value.dtype), shape))
 
 
-def _places(value: Array, indices: Array) -> tuple[Array, ...]:
-    """Indices whose last axis runs over dimensions of `value`, as a NumPy index, checked."""
-    if not indices.ndim or indices.shape[-1] > value.ndim:
-        raise ValueError(f"the indices do not fit a variable of shape {value.shape}")
-    outside = (indices < 0) | (indices >= np.array(value.shape[: indices.shape[-1]]))
+def _places(shape: tuple[int, ...], indices: Array) -> tuple[Array, ...]:
+    """Indices whose last axis runs over the first dimensions of `shape`, as a NumPy index."""
+    if not indices.ndim or indices.shape[-1] > len(shape):
+        raise ValueError(f"the indices do not fit a variable of shape {shape}")
+    outside = (indices < 0) | (indices >= np.array(shape[: indices.shape[-1]]))
     if outside.any():
         first = indices[outside.any(axis=-1)][0].tolist()
-        raise ValueError(f"the index {first} is outside a variable of shape {value.shape}")
+        raise ValueError(f"the index {first} is outside a variable of shape {shape}")
     return tuple(np.moveaxis(indices, -1, 0))
 
 
@@ -263,7 +276,7 @@ def _scatter(
 ) -> None:
     with _buffer(resource).lock:
         value = resource.own(dtype)
-        places = _places(value, indices)
+        places = _places(value.shape, indices)
         shape = indices.shape[:-1] + value.shape[len(places) :]
         if updates.ndim and updates.shape != shape:
             raise ValueError(f"the updates must have shape {shape} for a variable of {value.shape}")

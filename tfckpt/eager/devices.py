@@ -22,6 +22,7 @@ from tfckpt_formats.dtypes import DType
 from tfckpt_formats.errors import suggest
 
 if TYPE_CHECKING:
+    from tfckpt.reader import CheckpointReader
     from tfckpt_formats.boxes import Box
     from tfckpt_formats.stored import StoredTensor
 
@@ -105,8 +106,11 @@ class Device:
         """What another device is to copy in for one of this device's tensors."""
         return tensor
 
-    def read(self, stored: StoredTensor, box: Box) -> Tensor:
-        """A box of a stored tensor, on this device. A distant one may rather read it there."""
+    def read(self, stored: StoredTensor, box: Box, reader: CheckpointReader | None) -> Tensor:
+        """A box of a stored tensor, on this device.
+
+        A distant device may rather send `reader`, which pickles, and read `reader[stored.name]`.
+        """
         return self.receive(wrap(stored.read(box), stored.dtype))
 
     def run(self, operation: Operation, inputs: Sequence[Tensor]) -> list[Tensor]:

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 from numpy import ndarray
 
-from tfckpt.eager.context import State, thread
 from tfckpt.eager.arrays import is_small_ints
-from tfckpt.eager.errors import OpError
-from tfckpt.eager.operators import Operators
+from tfckpt.eager.context import State, thread
 from tfckpt.eager.conversion import as_tensor, fit_inputs
 from tfckpt.eager.devices import run_placed
+from tfckpt.eager.errors import OpError
 from tfckpt.eager.operation import KERNEL_FAULTS, QUIET, Operation
+from tfckpt.eager.operators import Operators
 from tfckpt.eager.registry import OpDef, find
 from tfckpt.eager.signatures import grouped
 from tfckpt.eager.tensor import Tensor, wrap
@@ -97,7 +97,7 @@ def _bind_loosely(
 
 def _kind(value: Any) -> object:
     if isinstance(value, Operators):
-        return value.dtype.name if isinstance(value, Tensor) else ("variable", value.dtype.name)
+        return value.dtype.name if isinstance(value, Tensor) else (type(value), value.dtype.name)
     return float if type(value) is float else int if is_small_ints(value) else None
 
 

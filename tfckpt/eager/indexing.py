@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,8 @@ from tfckpt.eager.errors import DTypeError, OpError
 from tfckpt.eager.operators import Operators
 from tfckpt.eager.specs import are_compatible
 from tfckpt.eager.tensor import Tensor, wrap
-from tfckpt_formats import dtypes
 from tfckpt.eager.variables import Variable
-from collections.abc import Callable
+from tfckpt_formats import dtypes
 
 _run: Callable[..., Tensor] = execute
 _MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -18,6 +19,7 @@ from tfckpt.eager.variables import Variable
 from tfckpt.loading import loadable, read_all
 from tfckpt.naming import Globs, Names
 from tfckpt.opening import Source, checkpoint_of
+from tfckpt.reader import CheckpointReader, load_checkpoint
 from tfckpt_formats.boxes import Box
 from tfckpt_formats.checkpoint import Checkpoint, collector_paused
 from tfckpt_formats.errors import MissingTensorError, suggest
@@ -80,38 +82,63 @@ def load(
     target = find_device(device or context.current().device or HOST)
     with collector_paused(), context.isolated():
         # It stays open, since saving reads from it whatever was not loaded.
-        checkpoint = checkpoint_of(path, verify=verify, storage_options=storage_options)
+        if not isinstance(path, Mapping):
+            path = load_checkpoint(path, verify=verify, storage_options=storage_options)
+        checkpoint = checkpoint_of(path)
         tensors = loadable(checkpoint, include, exclude, names)
-        variables: dict[str, Variable] = {}
-        if isinstance(target, ParallelDevice):
-            partitioned = {name: each for name, each in tensors.items() if len(each.slices) > 1}
-            variables = {n: _sharded(n, each, target, mmap) for n, each in partitioned.items()}
-        whole = {name: stored for name, stored in tensors.items() if name not in variables}
-        for name, array in zip(whole, read_all(whole.values(), mmap=mmap), strict=True):
-            variables[name] = _variable(name, whole[name], array, target)
+        loader = _Loader(target, path if isinstance(path, CheckpointReader) else None, mmap)
+        variables = loader.variables(tensors)
         for name, stored in tensors.items():
             variables[name].origin = (checkpoint, stored.name)
-        return Variables({name: variables[name] for name in tensors}, checkpoint)
+        return Variables(variables, checkpoint)
 
 
-def _variable(name: str, stored: StoredTensor, array: Array, device: Device) -> Variable:
-    if device is HOST:  # Without the two ops, which 100,000 variables would feel.
-        return Variable.deferred(partial(np.asarray, array), stored.shape, stored.dtype, name=name)
-    return Variable(device.receive(wrap(array, stored.dtype)), name=name)
+@dataclass(frozen=True)
+class _Loader:
+    device: Device
+    reader: CheckpointReader | None
+    mmap: bool
 
+    def variables(self, tensors: Mapping[str, StoredTensor]) -> dict[str, Variable]:
+        # Those that this process needs whole are read together, which is much faster.
+        local = isinstance(self.device, Cpu | ParallelDevice)
+        whole = {n: each for n, each in tensors.items() if local and not self._in_parts(each)}
+        arrays = dict(zip(whole, read_all(whole.values(), mmap=self.mmap), strict=True))
+        return {
+            name: self._variable(name, stored, arrays.get(name)) for name, stored in tensors.items()
+        }
 
-def _sharded(name: str, stored: StoredTensor, device: ParallelDevice, mmap: bool) -> Variable:
-    stored.require_covered()
-    boxes = _shares(stored, len(device.components))
+    def _in_parts(self, stored: StoredTensor) -> bool:
+        by_rows = self.mmap and self.device is HOST
+        return len(stored.slices) > 1 and (by_rows or isinstance(self.device, ParallelDevice))
 
-    def read(number: int, component: Device) -> Tensor:
-        if mmap and isinstance(component, Cpu) and (alone := _slice_alone(stored, boxes[number])):
-            return wrap(read_all([alone], mmap=True)[0], stored.dtype)
-        return component.read(stored, boxes[number])
+    def _variable(self, name: str, stored: StoredTensor, array: Array | None) -> Variable:
+        if self.device is HOST:  # Without the two ops, which 100,000 variables would feel.
+            read = stored.read if array is None else partial(np.asarray, array)
+            variable = Variable.deferred(read, stored.shape, stored.dtype, name=name)
+            if array is None:  # No one view can span its slices.
+                stored.check()
+                unwrap(variable.handle).stored = stored
+            return variable
+        if array is not None:
+            return Variable(self.device.receive(wrap(array, stored.dtype)), name=name)
+        if isinstance(self.device, ParallelDevice):
+            return self._sharded(name, stored, self.device)
+        return Variable(self.device.read(stored, Box.whole(stored.shape), self.reader), name=name)
 
-    variable = ShardedVariable(device.pack(device.on_each(read)), name=name)
-    variable.slices, variable.full_shape = boxes, stored.shape
-    return variable
+    def _sharded(self, name: str, stored: StoredTensor, device: ParallelDevice) -> Variable:
+        stored.require_covered()
+        boxes = _shares(stored, len(device.components))
+
+        def read(number: int, component: Device) -> Tensor:
+            alone = _slice_alone(stored, boxes[number])
+            if alone and self.mmap and isinstance(component, Cpu):
+                return wrap(read_all([alone], mmap=True)[0], stored.dtype)
+            return component.read(stored, boxes[number], self.reader)
+
+        variable = ShardedVariable(device.pack(device.on_each(read)), name=name)
+        variable.slices, variable.full_shape = boxes, stored.shape
+        return variable
 
 
 def _slice_alone(stored: StoredTensor, box: Box) -> StoredTensor | None:

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from tfckpt import eager
-from tfckpt.eager.specs import Array, Shape
+from tfckpt.eager.operators import Operators
+from tfckpt.eager.specs import Shape
 from tfckpt.eager.tensor import Tensor, static_value
 from tfckpt_formats.dtypes import DType
 
 
 @dataclass(frozen=True, eq=False)
-class IndexedSlices:
+class IndexedSlices(Operators):
     """A tensor of zeros with `values[i]` added to row `indices[i]`. An index may repeat.
 
     `variable.assign_sub(0.1 * gradient)` touches only those rows. Any op takes it as dense.
@@ -22,8 +23,6 @@ class IndexedSlices:
     values: Tensor
     indices: Tensor
     dense_shape: Any  # A tuple, or an integer tensor where the shape is not known yet.
-
-    __array_priority__ = 100
 
     @property
     def dtype(self) -> DType:
@@ -41,35 +40,32 @@ class IndexedSlices:
         dense: Tensor = eager.execute("UnsortedSegmentSum", self.values, self.indices, rows)
         return dense
 
-    def numpy(self) -> Any:
-        return self.to_dense().numpy()
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return self.to_dense().__array__(dtype, copy)
+    def _resolve(self) -> Any:
+        return self.to_dense()._resolve()
 
     def _as_tensor(self, dtype: DType | None) -> Tensor:
         return self.to_dense()
 
-    def _scaled(self, op_name: str, factor: Any) -> Gradient:
+    def _scaled(self, op_name: str, factor: Any) -> Any:
         if getattr(factor, "shape", ()) != () or isinstance(factor, list | tuple):
-            return eager.execute(op_name, self, factor)  # type: ignore[no-any-return]
+            return eager.execute(op_name, self, factor)
         values = eager.execute(op_name, self.values, factor)
         return IndexedSlices(values, self.indices, self.dense_shape)
 
-    def __mul__(self, factor: Any) -> Gradient:
+    def __mul__(self, factor: Any) -> Any:
         return self._scaled("Mul", factor)
 
     __rmul__ = __mul__
 
-    def __truediv__(self, divisor: Any) -> Gradient:
+    def __truediv__(self, divisor: Any) -> Any:
         return self._scaled("RealDiv", divisor)
 
-    def __neg__(self) -> Gradient:
+    def __neg__(self) -> Any:
         return self * -1
 
-    def __add__(self, other: Any) -> Gradient:
+    def __add__(self, other: Any) -> Any:
         if not isinstance(other, IndexedSlices):
-            return self.to_dense() + other  # type: ignore[no-any-return]
+            return self.to_dense() + other
         indices = other.indices
         if indices.dtype is not self.indices.dtype:
             indices = eager.execute("Cast", indices, DstT=self.indices.dtype)

@@ -61,7 +61,7 @@ class _Trace:
     def _forget(self, output: _Output) -> None:
         """Drop an entry with its last output. Its inputs may follow: in a loop, not nested."""
         if self.tracked.get(output.key) is output:
-            del self.tracked[output.key]
+            self.tracked.pop(output.key, None)
         self._dead.append(output)
         if self._pruning:
             return
@@ -69,13 +69,14 @@ class _Trace:
         try:
             while self._dead:
                 number = self._dead.pop().entry
-                if number in self.entries and self._is_unused(number):
-                    del self.entries[number]
+                if self._is_unused(number):
+                    self.entries.pop(number, None)
         finally:
             self._pruning = False
 
     def _is_unused(self, number: int) -> bool:
-        return all(output() is None for output in self.entries[number].outputs)
+        entry = self.entries.get(number)
+        return entry is None or all(output() is None for output in entry.outputs)
 
     def clear(self) -> None:
         self.tracked.clear()
