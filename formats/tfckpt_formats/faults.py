@@ -10,6 +10,7 @@ from tfckpt_formats.errors import (
 )
 
 FETCH_AGAIN = "Copy or download it again; `tfckpt salvage` keeps what is still sound"
+COPY_TOO = "Copy or download it too; a checkpoint's files belong together"
 
 
 class MalformedError(DataLossError):
@@ -25,6 +26,7 @@ class Fault:
     cause: str
     tensors: tuple[str, ...] = ()
     remedy: str = FETCH_AGAIN
+    match: str | None = None  # A neighbour that does fit: the right file, or this file's index.
 
     def __str__(self) -> str:
         noun = "tensor" if len(self.tensors) == 1 else "tensors"

@@ -7,17 +7,20 @@ and never parses a key.
 from bisect import bisect_left
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from itertools import takewhile
 from typing import Any, NamedTuple
 
 from google.protobuf.message import DecodeError
 
 from tfckpt_formats.faults import MalformedError
+from tfckpt_formats.limits import MAX_OBJECT_GRAPH_FIELDS, require_within
 from tfckpt_formats.protos import message_class
 
 ATTRIBUTES = "/.ATTRIBUTES/"
 VARIABLE_VALUE = "/.ATTRIBUTES/VARIABLE_VALUE"
 OPTIMIZER_SLOT = "/.OPTIMIZER_SLOT/"
+_NESTING_TAGS = b"\x0a\x12\x1a\x8a\x92\x9a"  # How fields 1 to 3 start, in one byte or padded.
 
 
 class Attribute(NamedTuple):
@@ -42,6 +45,9 @@ class Node:
 class ObjectGraph:
     def __init__(self, serialized: bytes) -> None:
         self.serialized = serialized
+        # Counted before parsing, since a field of two bytes becomes an object of hundreds.
+        tags = sum(serialized.count(tag) for tag in _NESTING_TAGS)
+        require_within(tags, MAX_OBJECT_GRAPH_FIELDS, "the number of the object graph's fields")
         self.nodes = [
             Node(
                 {child.local_name: child.node_id for child in node.children},
@@ -81,13 +87,15 @@ class ObjectGraph:
         """Each node's attributes, with those of the names that hold its value."""
         ordered = sorted(names)
         claimed = {attribute.key for node in self.nodes for attribute in node.attributes}
+
+        @cache
+        def holders(key: str) -> list[str]:
+            following = (ordered[at] for at in range(bisect_left(ordered, key), len(ordered)))
+            if key.endswith(VARIABLE_VALUE) or ATTRIBUTES not in key:
+                return [key] if next(following, None) == key else []
+            started = takewhile(lambda name: name.startswith(key), following)
+            return [name for name in started if name == key or name not in claimed]
+
         for number, node in enumerate(self.nodes):
             for attribute in node.attributes:
-                key = attribute.key
-                following = (ordered[at] for at in range(bisect_left(ordered, key), len(ordered)))
-                if key.endswith(VARIABLE_VALUE) or ATTRIBUTES not in key:
-                    keys = [key] if next(following, None) == key else []
-                else:
-                    started = takewhile(lambda name: name.startswith(key), following)  # noqa: B023
-                    keys = [name for name in started if name == key or name not in claimed]
-                yield number, attribute, keys
+                yield number, attribute, holders(attribute.key)

@@ -24,7 +24,7 @@ FOOTER_BYTES = 48
 TRAILER_BYTES = 5
 PLAIN, SNAPPY = 0, 1
 BLOCK_BYTES = 256 << 10
-_SNAPPY_EXPANSION = 22  # Its densest code copies 64 bytes for 3.
+SNAPPY_EXPANSION = 22  # Its densest code copies 64 bytes for 3.
 
 
 class Handle(NamedTuple):
@@ -48,26 +48,26 @@ class Table:
 
     def __init__(self, file: File) -> None:
         self.file = file
+        self.last_keys: list[bytes] = []  # For each block, a key that none of its own is above.
+        self.handles: list[Handle] = []
         if not is_table(file):
             cause = "it does not end in a table footer, so it is truncated or not a checkpoint"
             raise (impostor(file) or Fault("truncated", file.path, cause)).error()
-        self._last_keys: list[bytes] = []
-        self.handles: list[Handle] = []
         try:
             footer = file.read(file.size - FOOTER_BYTES, FOOTER_BYTES)
-            index = self.read_block(self._handle(footer, self._handle(footer, 0)[1])[0])
+            listing = self._handle(footer, self._handle(footer, 0)[1])[0]
+            index = self.read_block(listing, most_bytes=limits.MAX_INDEX_BLOCK_BYTES)
             for key, start, end in block.entries(index):
                 handle = self._handle(index[start:end], 0)[0]
                 if self.handles and (
-                    handle.offset < self.handles[-1].end or key <= self._last_keys[-1]
+                    handle.offset < self.handles[-1].end or key <= self.last_keys[-1]
                 ):
                     raise MalformedError("its blocks are out of order")
-                self._last_keys.append(key)
+                self.last_keys.append(key)
                 self.handles.append(handle)
         except MalformedError as error:
-            raise Fault(
-                "index", file.path, f"its list of blocks is damaged: {error}"
-            ).error() from None
+            cause = f"its list of blocks is damaged: {error}"
+            raise Fault("index", file.path, cause).error() from None
 
     def _handle(self, data: bytes, at: int) -> tuple[Handle, int]:
         offset, at = decode_varint(data, at)
@@ -75,11 +75,11 @@ class Table:
         handle = Handle(offset, size)
         if handle.end > self.file.size - FOOTER_BYTES:
             raise MalformedError(f"a block of {size:,} bytes at {offset:,} lies outside the file")
-        limits.require_within(size, limits.MAX_BLOCK_BYTES, f"{self.file.path}: a block's size")
+        limits.require_within(size, limits.MAX_BLOCK_BYTES, "the size of a block")
         return handle, at
 
     def block_holding(self, key: bytes) -> Handle | None:
-        position = bisect_left(self._last_keys, key)
+        position = bisect_left(self.last_keys, key)
         return self.handles[position] if position < len(self.handles) else None
 
     def read_trailer(self, handle: Handle) -> tuple[int, int]:
@@ -87,31 +87,35 @@ class Table:
         trailer = self.file.read(handle.offset + handle.size, TRAILER_BYTES)
         return trailer[0], int.from_bytes(trailer[1:], "little")
 
-    def read_block(self, handle: Handle, verify: bool = True) -> bytes:
+    def read_block(
+        self, handle: Handle, verify: bool = True, most_bytes: int = limits.MAX_BLOCK_BYTES
+    ) -> bytes:
+        limits.require_within(handle.size, most_bytes, "the size of a block")
         stored = self.file.read(handle.offset, handle.size)
         kind, expected = self.read_trailer(handle)
         if verify and _block_checksum([stored], kind) != expected:
             raise MalformedError(f"the checksum of the block at byte {handle.offset:,} is wrong")
         if kind not in (PLAIN, SNAPPY):
             raise MalformedError(f"the block at byte {handle.offset:,} has the unknown type {kind}")
-        return _decompress(stored) if kind == SNAPPY else stored
+        return _decompress(stored, most_bytes) if kind == SNAPPY else stored
 
     def sound_blocks(self, faults: list[Fault]) -> Iterator[list[tuple[bytes, bytes]]]:
         """The keys and values of each block. Damaged ones are left out, and added to `faults`."""
         for handle in self.handles:
             try:
-                data = self.read_block(handle)
+                data = self.read_block(handle, most_bytes=limits.MAX_INDEX_BLOCK_BYTES)
                 yield [(key, data[start:end]) for key, start, end in block.entries(data)]
             except MalformedError as error:
                 faults.append(Fault("index", self.file.path, f"an index block is damaged: {error}"))
 
 
-def _decompress(stored: bytes) -> bytes:
+def _decompress(stored: bytes, most_bytes: int) -> bytes:
     import cramjam
 
     size = decode_varint(stored, 0)[0]
-    if size > min(len(stored) * _SNAPPY_EXPANSION, limits.MAX_BLOCK_BYTES):
+    if size > len(stored) * SNAPPY_EXPANSION:
         raise MalformedError(f"a snappy block of {len(stored):,} bytes claims to hold {size:,}")
+    limits.require_within(size, most_bytes, "the size of a decompressed block")
     try:
         return bytes(cramjam.snappy.decompress_raw(stored))
     except cramjam.DecompressionError as error:
@@ -144,6 +148,14 @@ class TableWriter:
             self._written[-1] = _key_between(last_key, key), handle
         if self._data.add(key, value, value_bytes) >= BLOCK_BYTES:
             self._end_block()
+
+    def add_all(self, rows: Sequence[tuple[bytes, bytes]]) -> None:
+        row = 0
+        while row < len(rows):
+            self.add(*rows[row])
+            row += 1
+            if self._data.count:
+                row = self._data.add_short(rows, row, BLOCK_BYTES)
 
     def finish(self) -> None:
         self._end_block()

@@ -4,6 +4,7 @@ A message is a run of fields. Each is a varint tag, `number << 3 | wire type`, a
 (type 0), 8 bytes (1), a varint length and that many bytes (2), or 4 bytes (5).
 """
 
+from collections import deque
 from collections.abc import Iterator
 from typing import TypeAlias
 
@@ -81,8 +82,8 @@ def fields(data: Bytes) -> Iterator[tuple[int, int, Bytes]]:
 def submessage(data: Bytes, *path: int) -> Bytes | None:
     """The bytes of a nested field, if it is there."""
     for wanted in path:
-        found = [content for number, _, content in fields(data) if number == wanted]
-        if not found:
+        last = deque((content for number, _, content in fields(data) if number == wanted), 1)
+        if not last:
             return None
-        data = found[-1]
+        data = last[0]
     return data

@@ -1,10 +1,12 @@
 """A bundle's slice of strings, variants, or a type that is not known yet."""
 
-from collections.abc import Callable
-from math import prod
-from typing import TypeVar
+from __future__ import annotations
 
-from tfckpt_formats import checksum, dtypes
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from tfckpt_formats import dtypes
 from tfckpt_formats.boxes import Box
 from tfckpt_formats.bundle.entries import Place
 from tfckpt_formats.dtypes import DType
@@ -13,10 +15,11 @@ from tfckpt_formats.errors import UnsupportedError
 from tfckpt_formats.faults import Fault, MalformedError
 from tfckpt_formats.file_slice import checksum_error, require_range
 from tfckpt_formats.impostors import impostor
-from tfckpt_formats.slices import DecodedSlice, allocate
+from tfckpt_formats.slices import CHUNK_BYTES, DecodedSlice, allocate
 from tfckpt_formats.storage import File
 
-Value = TypeVar("Value")
+if TYPE_CHECKING:
+    from tfckpt_formats.bundle.strings import StoredStrings
 
 
 class EncodedSlice(DecodedSlice):
@@ -44,44 +47,65 @@ class EncodedSlice(DecodedSlice):
         if self.size:
             require_range(self.file, self.offset + self.size, self.name)
 
-    def _checked(self, parse: Callable[[bytes], tuple[Value, int]]) -> Value:
-        """What `parse` makes of the stored bytes, if the checksum that it finds is right."""
+    @contextmanager
+    def _parsing(self) -> Iterator[None]:
         self.check()
         try:
-            value, crc = parse(self.file.read(self.offset, self.size) if self.size else b"")
+            yield
         except MalformedError as error:
             fault = Fault("checksum", self.file.path, str(error), (self.name,))
             raise (impostor(self.file, fault.tensors) or fault).error() from None
+
+    def _judge(self, crc: int) -> None:
         if self._verify and crc != self.crc:
             raise checksum_error(self.file, self.name)
-        return value
 
     def decode(self) -> Array:
         from tfckpt_formats.bundle.strings import decode_strings
 
-        count = prod(self.shape)
-        if not count:
+        if not self.box.size:
             return allocate(self.shape, self.dtype, self.name)
-        strings = self._checked(lambda data: decode_strings(data, count, self.big_endian))
+        with self._parsing():
+            data = self.file.read(self.offset, self.size)
+            strings, crc = decode_strings(data, self.box.size, self.big_endian)
+        self._judge(crc)
         return strings.reshape(self.shape)
 
+    def _sound_strings(self) -> StoredStrings:
+        from tfckpt_formats.bundle.strings import StoredStrings
+
+        with self._parsing():
+            strings = StoredStrings(
+                self.file, self.offset, self.size, self.box.size, self.big_endian
+            )
+        self._judge(strings.checksum())
+        return strings
+
+    def chunks(self, most_bytes: int = CHUNK_BYTES) -> Iterator[Array]:
+        if self.size <= most_bytes or not self.box.size:
+            return super().chunks(most_bytes)
+        return self._sound_strings().chunks(most_bytes)
+
     def encoded(self) -> tuple[bytes, int]:
+        self.verify()
+        return self.file.read(self.offset, self.size) if self.size else b"", self.crc
+
+    def verify(self) -> None:
+        from tfckpt_formats.bundle.strings import plain_checksum, variants_checksum
+
+        if self.dtype is dtypes.string:
+            self.check()
+            if self.box.size:
+                self._sound_strings()
+            return
         if self.big_endian:
             raise UnsupportedError(
                 f"{self.file.path}: tensor {self.name!r}: a big-endian {self.dtype} cannot be "
-                "copied. Leave it out with --exclude."
+                "checked or copied. Leave it out with --exclude."
             )
-        return self._checked(lambda data: (data, self._opaque_checksum(data))), self.crc
-
-    def _opaque_checksum(self, data: bytes) -> int:
-        from tfckpt_formats.bundle.strings import variants_checksum
-
-        if self.dtype is dtypes.variant:
-            return variants_checksum(data, prod(self.shape))
-        return checksum.mask(checksum.extend(0, data))
-
-    def verify(self) -> None:
-        if self.dtype is dtypes.string:
-            self.decode()
-        else:
-            self.encoded()
+        with self._parsing():
+            if self.dtype is dtypes.variant:
+                crc = variants_checksum(self.file, self.offset, self.size, self.box.size)
+            else:
+                crc = plain_checksum(self.file, self.offset, self.size)
+        self._judge(crc)

@@ -6,7 +6,7 @@
 An entry's checksum takes the lengths at fixed width (uint64 for variants), not as varints.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -14,18 +14,20 @@ import numpy as np
 from tfckpt_formats import checksum
 from tfckpt_formats.engine import Array
 from tfckpt_formats.faults import MalformedError
+from tfckpt_formats.storage import File
 from tfckpt_formats.varint_arrays import decode_varints, encode_varints
 from tfckpt_formats.wire import decode_varint
 
 _FEW = 256  # Below so many strings of one length, NumPy's set-up costs more than slicing.
 _BATCH = 1 << 16
+_WRONG_LENGTHS = "its strings are corrupt: their lengths do not add up to its size"
 
 
-def _lengths_crc(lengths: Array, order: str) -> int:
+def _lengths_crc(lengths: Array, order: str, crc: int = 0) -> int:
     if lengths.max(initial=0) < 1 << 32:
-        return checksum.extend(0, lengths.astype(f"{order}u4"))
+        return checksum.extend(crc, lengths.astype(f"{order}u4"))
     widths = (np.array(n, f"{order}u{8 if n >> 32 else 4}") for n in lengths.tolist())
-    return checksum.extend(0, b"".join(width.tobytes() for width in widths))
+    return checksum.extend(crc, b"".join(width.tobytes() for width in widths))
 
 
 def encode_strings(items: Sequence[bytes]) -> tuple[list[bytes], int]:
@@ -44,9 +46,52 @@ def decode_strings(data: bytes, count: int, big_endian: bool) -> tuple[Array, in
     lengths = np.empty(count, np.uint64)
     at = decode_varints(data, lengths)
     if lengths.max(initial=0) > len(data) or at + 4 + int(lengths.sum()) != len(data):
-        raise MalformedError("its strings are corrupt: their lengths do not add up to its size")
+        raise MalformedError(_WRONG_LENGTHS)
     crc = checksum.extend(_lengths_crc(lengths, ">" if big_endian else "<"), memoryview(data)[at:])
     return _cut(data, at + 4, lengths.view(np.int64)), checksum.mask(crc)
+
+
+class StoredStrings:
+    """Strings in a file, read a part at a time. Making one reads their lengths."""
+
+    def __init__(self, file: File, offset: int, size: int, count: int, big_endian: bool) -> None:
+        self._file, self._offset, self._end, self._count = file, offset, offset + size, count
+        self._crc, self._lengths_end, total = 0, offset, 0
+        for lengths, end in self._lengths():
+            self._crc = _lengths_crc(lengths, ">" if big_endian else "<", self._crc)
+            self._lengths_end, total = end, total + int(lengths.sum())
+        if self._lengths_end + 4 + total != self._end:
+            raise MalformedError(_WRONG_LENGTHS)
+
+    def _lengths(self) -> Iterator[tuple[Array, int]]:
+        """Batches of lengths, each with where it ends in the file."""
+        at = self._offset
+        for first in range(0, self._count, _BATCH):
+            lengths = np.empty(min(_BATCH, self._count - first), np.uint64)
+            stored = self._file.read(at, min(10 * len(lengths), self._end - at))
+            at += decode_varints(stored, lengths)
+            if lengths.max() > self._end - at:
+                raise MalformedError(_WRONG_LENGTHS)
+            yield lengths.view(np.int64), at
+
+    def checksum(self) -> int:
+        """The checksum that their entry should have."""
+        return checksum.mask(_extended(self._crc, self._file, self._lengths_end, self._end))
+
+    def chunks(self, most_bytes: int) -> Iterator[Array]:
+        at = self._lengths_end + 4
+        for lengths, _ in self._lengths():
+            borders = np.flatnonzero(np.diff(np.cumsum(lengths) // most_bytes)) + 1
+            for part in np.split(lengths, borders):
+                size = int(part.sum())
+                yield _cut(self._file.read(at, size), 0, part)
+                at += size
+
+
+def _extended(crc: int, file: File, start: int, end: int) -> int:
+    for at in range(start, end, file.step_bytes):
+        crc = checksum.extend(crc, file.read(at, min(file.step_bytes, end - at)))
+    return crc
 
 
 def _cut(data: bytes, first: int, lengths: Array) -> Array:
@@ -67,14 +112,19 @@ def _cut(data: bytes, first: int, lengths: Array) -> Array:
     return out
 
 
-def variants_checksum(data: bytes, count: int) -> int:
+def variants_checksum(file: File, offset: int, size: int, count: int) -> int:
     """The checksum that the entry of these stored variants should have."""
-    at = crc = 0
+    at, end, crc = offset, offset + size, 0
     for _ in range(count):
-        length, start = decode_varint(data, at)
-        at = start + length + 4
-        crc = checksum.extend(crc, length.to_bytes(8, "little"))
-        crc = checksum.extend(crc, memoryview(data)[start:at])
-    if at != len(data):
+        length, head = decode_varint(file.read(at, min(10, end - at)), 0)
+        start, at = at + head, at + head + length + 4
+        if at > end:
+            break
+        crc = _extended(checksum.extend(crc, length.to_bytes(8, "little")), file, start, at)
+    if at != end:
         raise MalformedError("its variants are corrupt: their lengths do not add up to its size")
     return checksum.mask(crc)
+
+
+def plain_checksum(file: File, offset: int, size: int) -> int:
+    return checksum.mask(_extended(0, file, offset, offset + size))

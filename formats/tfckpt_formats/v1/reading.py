@@ -1,7 +1,9 @@
 """Opening V1 files, and uniting the slices that they list."""
 
 import zlib
+from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
+from itertools import islice
 
 from tfckpt_formats import dtypes, limits, wire
 from tfckpt_formats.checkpoint import Checkpoint, collector_paused
@@ -9,7 +11,7 @@ from tfckpt_formats.errors import CheckpointError, LimitError, MissingFileError
 from tfckpt_formats.faults import Fault, MalformedError, fault_of
 from tfckpt_formats.messages import decode_name, decode_shape, decode_slice, require_readable
 from tfckpt_formats.slices import StoredSlice
-from tfckpt_formats.storage import Location
+from tfckpt_formats.storage import File, Location
 from tfckpt_formats.stored import StoredTensor
 from tfckpt_formats.table import Table
 from tfckpt_formats.v1 import SHARD_NAME, shard_name
@@ -37,20 +39,31 @@ def files_of(pattern: Location) -> list[Location]:
 
 
 def read(pattern: Location, *, verify: bool = True) -> Checkpoint:
+    trailers: list[tuple[int, int]] = []
+
+    def list_whole(file: File, shard: int) -> list[StoredTensor]:
+        table = Table(file)
+        tensors = list_file(ValueFinder(table, verify), shard)
+        # The checksums of two blocks tell steps apart, without reading them all.
+        trailers.extend(map(table.read_trailer, (table.handles[0], table.handles[-1])))
+        return tensors
+
+    checkpoint = read_files(pattern, list_whole)
+    checkpoint.fingerprint = zlib.crc32(repr(trailers).encode())
+    return checkpoint
+
+
+def read_files(pattern: Location, lister: Callable[[File, int], list[StoredTensor]]) -> Checkpoint:
+    """Unite the tensors that `lister` finds in each file, given its number."""
     files = files_of(pattern)
-    checkpoint = Checkpoint({}, str(pattern), "v1", len(files), fingerprint=0)
+    checkpoint = Checkpoint({}, str(pattern), "v1", len(files))
     listed: dict[str, list[StoredTensor]] = {}
     for shard, location in enumerate(files):
         try:
             checkpoint.files.append(location.open(hold=len(files) <= _MOST_HELD_FILES))
-            table = Table(checkpoint.files[-1])
-            for tensor in _list_file(ValueFinder(table, verify), shard):
+            for tensor in lister(checkpoint.files[-1], shard):
                 listed.setdefault(tensor.name, []).append(tensor)
-            # The checksums of two blocks tell steps apart, without reading them all.
-            trailers = [table.read_trailer(h) for h in (table.handles[0], table.handles[-1])]
-            checkpoint.fingerprint = zlib.crc32(
-                repr(trailers).encode(), checkpoint.fingerprint or 0
-            )
+            limits.require_within(len(listed), limits.MAX_TENSORS, "the tensor count")
         except MalformedError as error:
             cause = f"its list of tensors is damaged: {error}"
             checkpoint.faults.append(Fault("index", str(location), cause))
@@ -65,24 +78,27 @@ def read(pattern: Location, *, verify: bool = True) -> Checkpoint:
     return checkpoint
 
 
-def _list_file(finder: ValueFinder, shard: int) -> list[StoredTensor]:
+def list_file(finder: ValueFinder, shard: int) -> list[StoredTensor]:
     meta = wire.submessage(finder.value(b"") or b"", 1)
     if meta is None:
         raise MalformedError("there is none; if this is a V2 index, its name must end in .index")
-    limits.require_within(len(meta), limits.MAX_HEADER_BYTES, "the size of its list of tensors")
     require_readable(wire.submessage(meta, 2) or b"", finder.table.file.path)
     with collector_paused():
-        described = (content for number, _, content in wire.fields(bytes(meta)) if number == 1)
-        return [_tensor(content, finder, shard, order) for order, content in enumerate(described)]
+        return list(listed_in(meta, finder, shard))
+
+
+def listed_in(meta: Bytes, finder: ValueFinder, shard: int) -> Iterator[StoredTensor]:
+    described = (content for number, _, content in wire.fields(bytes(meta)) if number == 1)
+    return (_tensor(content, finder, shard, order) for order, content in enumerate(described))
 
 
 def _tensor(description: Bytes, finder: ValueFinder, shard: int, order: int) -> StoredTensor:
-    fields = list(wire.fields(description))
+    fields = list(islice(wire.fields(description), limits.MAX_SLICES + 4))
     last = {number: (value, content) for number, value, content in fields}
     name = decode_name(last.get(1, (0, b""))[1])
     shape = decode_shape(last.get(2, (0, b""))[1])
     dtype = dtypes.from_enum(last.get(3, (0, b""))[0])
-    limits.require_within(len(fields), limits.MAX_SLICES + 3, f"the slice count of {name!r}")
+    limits.require_within(len(fields) - 3, limits.MAX_SLICES, f"the slice count of {name!r}")
     slices: list[StoredSlice] = [
         TableSlice(name, dtype, decode_slice(content, shape), finder)
         for number, _, content in fields

@@ -14,7 +14,7 @@ from tfckpt_formats.faults import Fault, MalformedError
 from tfckpt_formats.file_slice import FileSlice
 from tfckpt_formats.messages import Extents, slice_key
 from tfckpt_formats.slices import CHUNK_BYTES, DecodedSlice, allocate
-from tfckpt_formats.table import BLOCK_BYTES, PLAIN, Handle, Table
+from tfckpt_formats.table import BLOCK_BYTES, PLAIN, SNAPPY_EXPANSION, Handle, Table
 from tfckpt_formats.v1.values import FIELDS, RAW_FIELDS, decode_values
 from tfckpt_formats.wire import Bytes
 
@@ -32,7 +32,8 @@ class ValueFinder:
             return None
         if place := self._places.get(handle, {}).get(key):
             return self.table.file.read(handle.offset + place[0], place[1] - place[0])
-        data = self.table.read_block(handle, self.verify or not key)
+        most_bytes = limits.MAX_BLOCK_BYTES if key else limits.MAX_HEADER_BYTES
+        data = self.table.read_block(handle, self.verify or not key, most_bytes)
         places = {found: (start, end) for found, start, end in block.entries(data)}
         if self.table.read_trailer(handle)[0] == PLAIN:
             self._places[handle] = places
@@ -60,7 +61,7 @@ class TableSlice(DecodedSlice):
                 f"the V1 format has no way to store {self.dtype}"
             )
         handle = self.finder.table.block_holding(self.key)
-        if handle is None or self.box.size > limits.most_expanded(handle.size):
+        if handle is None or self.box.size > handle.size * SNAPPY_EXPANSION:
             raise self._error("entry", f"the file cannot hold its slice {self.box}")
 
     def decode(self) -> Array:

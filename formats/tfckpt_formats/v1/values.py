@@ -19,20 +19,32 @@ FIELDS = RAW_FIELDS | dict.fromkeys(_SMALL_INTEGERS, 7)
 FIELDS |= {"string": 8, "int64": 10, "bool": 11, "float16": 13}
 
 
+def sole_dtype(field: int) -> DType | None:
+    """The dtype whose values a field holds, unless several share it."""
+    names = [name for name, number in FIELDS.items() if number == field]
+    return dtypes.as_dtype(names[0]) if len(names) == 1 else None
+
+
 def decode_values(proto: Bytes, dtype: DType, shape: Shape) -> Array:
     import numpy as np
 
     from tfckpt_formats.varint_arrays import decode_varints
 
     count, wanted = prod(shape), FIELDS[dtype.name]
-    pieces = [content for number, _, content in wire.fields(proto) if number == wanted]
+    stored = (content for number, _, content in wire.fields(proto) if number == wanted)
     wrong_count = MalformedError(f"it does not hold the {count:,} values of its shape")
     if dtype is dtypes.string:
-        if len(pieces) != count:
+        strings = np.fromiter(map(bytes, stored), object)
+        if len(strings) != count:
             raise wrong_count
-        return np.fromiter(map(bytes, pieces), object, count).reshape(shape)
+        return strings.reshape(shape)
     # Protobuf lets a writer pack numbers or list them one by one; joined, both are the same.
-    data = pieces[0] if len(pieces) == 1 else b"".join(pieces)
+    data = next(stored, b"")
+    if (second := next(stored, None)) is not None:
+        joined = bytearray(data) + second
+        for piece in stored:
+            joined += piece
+        data = memoryview(joined)
     if dtype.name in RAW_FIELDS:
         if len(data) != count * dtype.size:
             raise wrong_count

@@ -1,0 +1,110 @@
+"""What is left of a bundle, and which files hold the data that its index describes."""
+
+import copy
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import TypeAlias
+
+from tfckpt_formats import limits, wire
+from tfckpt_formats.bundle import INDEX_SUFFIX
+from tfckpt_formats.bundle.encoded_slice import EncodedSlice
+from tfckpt_formats.bundle.reading import Bundle, decode_header
+from tfckpt_formats.errors import CheckpointError, DataLossError
+from tfckpt_formats.file_slice import FileSlice
+from tfckpt_formats.messages import slice_key_owner
+from tfckpt_formats.recovery import Remains
+from tfckpt_formats.recovery.surviving_table import SurvivingTable
+from tfckpt_formats.storage import File, Location, MemoryFile
+from tfckpt_formats.table import Table, TableWriter
+from tfckpt_formats.wire import Bytes
+
+# A slice as its index describes it: a range of some file, and a checksum.
+Claim: TypeAlias = FileSlice | EncodedSlice
+
+_MOST_HEADER_BYTES = 256
+
+
+def recover_bundle(prefix: Location) -> Remains:
+    index = prefix.plus(INDEX_SUFFIX)
+    table = SurvivingTable(MemoryFile(str(index), index.read_bytes(limits.MAX_INDEX_BYTES)))
+    checkpoint = Bundle(prefix, True).listing(_mended(prefix, table))
+    owners = filter(None, (slice_key_owner(key) for key, _ in table.rows() if key < b"\x01"))
+    unlisted = {name: str(index) for name in owners if name not in checkpoint.tensors}
+    notes = []
+    if table.lost(b"") and checkpoint.tensors:
+        notes.append("The index's header is lost, so no checksum vouches for the byte order.")
+    damaged = {str(index): table} if table.fault or table.gaps else {}
+    return Remains(checkpoint, damaged, unlisted, notes)
+
+
+def _mended(prefix: Location, table: SurvivingTable) -> Table:
+    """A whole table of the sound entries, under a header."""
+    pieces: list[Bytes] = []
+    writer = TableWriter(pieces.append)
+    if table.lost(b""):
+        writer.add(b"", _guessed_header(prefix, table))
+    for key, value in table.rows():
+        writer.add(key, value)
+    writer.finish()
+    return Table(MemoryFile(table.file.path, b"".join(pieces)))
+
+
+def _guessed_header(prefix: Location, table: SurvivingTable) -> bytes:
+    """The data files' names tell the shard count. A wrong one fails their checksums."""
+    named = re.compile(rf"{re.escape(prefix.name)}\.data-\d{{5}}-of-(\d{{5}})", re.DOTALL)
+    counts = Counter(int(m[1]) for m in map(named.fullmatch, prefix.parent.names()) if m)
+    with suppress(CheckpointError):
+        header = table.unchecked_first_value(_MOST_HEADER_BYTES)
+        if decode_header(header, table.file.path)[0] in counts:
+            return header
+    return wire.number_field(1, max(1, max(counts, key=counts.__getitem__, default=1)))
+
+
+class _Detached(Bundle):
+    """A bundle that does not look for its data files."""
+
+    def _shard(self, shard: int) -> File:
+        return MemoryFile(self.path, b"")
+
+
+class Claims:
+    """What the index of a bundle, damaged or not, says that its data files hold."""
+
+    def __init__(self, prefix: Location) -> None:
+        index = prefix.plus(INDEX_SUFFIX)
+        file = MemoryFile(str(index), index.read_bytes(limits.MAX_INDEX_BYTES))
+        self._tensors = _Detached(prefix, True).listing(self._table(prefix, file)).tensors
+
+    @staticmethod
+    def _table(prefix: Location, file: File) -> Table:
+        with suppress(DataLossError):
+            table = Table(file)
+            for handle in table.handles[:1]:
+                table.read_block(handle)
+            return table
+        return _mended(prefix, SurvivingTable(file))
+
+    def by_shard(self, names: Iterable[str] | None = None) -> dict[int, list[Claim]]:
+        """The claims of some tensors or of all, in file order."""
+        shards: dict[int, list[Claim]] = defaultdict(list)
+        for name in self._tensors if names is None else self._tensors.keys() & names:
+            for part in self._tensors[name].slices:
+                if isinstance(part, Claim) and part.size:
+                    shards[part.shard].append(part)
+        for claims in shards.values():
+            claims.sort(key=lambda claim: claim.offset)
+        return shards
+
+
+def satisfies(file: File, claims: Iterable[Claim]) -> bool:
+    """Whether a file holds what the claims describe. The smallest are tried first."""
+    try:
+        for claim in sorted(claims, key=lambda claim: claim.size):
+            moved = copy.copy(claim)
+            moved.file = file
+            moved.verify()
+    except DataLossError:
+        return False
+    return True

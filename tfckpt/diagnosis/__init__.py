@@ -1,0 +1,1 @@
+"""Finding damage, naming its cause, and saving what it spared."""

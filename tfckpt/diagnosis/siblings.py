@@ -1,0 +1,63 @@
+"""Looking among a damaged file's neighbours for the right file, or for the index that it fits."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
+from itertools import islice
+
+from tfckpt_formats.bundle import INDEX_SUFFIX
+from tfckpt_formats.errors import CheckpointError
+from tfckpt_formats.recovery.bundles import Claim, Claims, satisfies
+from tfckpt_formats.storage import File, Location
+from tfckpt_formats.table import is_table
+from tfckpt_formats.v1 import SHARD_NAME
+
+_MOST_FILES = 500
+_MOST_INDEXES = 50
+_MOST_PADDING = 4096  # A writer may pad its last tensor to an alignment.
+
+
+def needed_size(claims: Sequence[Claim]) -> int:
+    return max((claim.offset + claim.size for claim in claims), default=0)
+
+
+def _neighbours(location: Location) -> Iterator[Location]:
+    """The other entries of its folder, those named most alike first."""
+    names = [name for name in location.parent.names() if name != location.name]
+    names.sort(key=lambda name: -len(os.path.commonprefix([name, location.name])))
+    return map(location.sibling, names)
+
+
+def right_file(shard: Location, claims: Sequence[Claim]) -> Location | None:
+    """A neighbour that has the size and all the checksums that this shard should."""
+    needed = needed_size(claims)
+    for other in islice(_neighbours(shard), _MOST_FILES):
+        with suppress(CheckpointError), closing(other.open()) as file:
+            if needed <= file.size < needed + _MOST_PADDING and satisfies(file, claims):
+                return other
+    return None
+
+
+def right_index(prefix: Location, file: File, failed: Sequence[str]) -> Location | None:
+    """Another checkpoint, one of whose shards this file is; `failed` are tensors to try first."""
+    indexes = [n for n in _neighbours(prefix.plus(INDEX_SUFFIX)) if n.name.endswith(INDEX_SUFFIX)]
+    for index in indexes[:_MOST_INDEXES]:
+        other = index.sibling(index.name.removesuffix(INDEX_SUFFIX))
+        with suppress(CheckpointError):
+            claims = Claims(other)
+            for shard, sample in claims.by_shard(failed[:8]).items():
+                if satisfies(file, sample) and satisfies(file, claims.by_shard()[shard]):
+                    return other
+    return None
+
+
+def stray_v1_file(missing: Location) -> Location | None:
+    """A V1 file of no set, whose name starts as this shard's does."""
+    shard = SHARD_NAME.fullmatch(missing.name)
+    for other in islice(_neighbours(missing), _MOST_FILES):
+        in_a_set = SHARD_NAME.fullmatch(other.name) or other.name.endswith(INDEX_SUFFIX)
+        if shard and other.name.startswith(shard["stem"]) and not in_a_set:
+            with suppress(CheckpointError), closing(other.open()) as file:
+                if is_table(file):
+                    return other
+    return None
