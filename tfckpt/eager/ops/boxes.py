@@ -148,7 +148,10 @@ def _with_overlaps(overlaps: Array, scores: Array, *settings: Array) -> Array:
 
 
 def _combined_shape(boxes: TensorSpec, *inputs: TensorSpec, pad_per_class: bool) -> list[Shape]:
-    batch, count = layouts.dim(boxes, 0), None if pad_per_class else known(inputs[2])
+    batch, classes = layouts.dim(boxes, 0), layouts.dim(inputs[0], 2)
+    per_class, count = known(inputs[1]), known(inputs[2])
+    if pad_per_class:
+        count = count and per_class and classes and min(count, per_class * classes)
     return [(batch, count, 4), (batch, count), (batch, count), (batch,)]
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tfckpt.eager.ops import layouts
+from tfckpt.eager.ops.shape_rules import join
 from tfckpt.eager.ops.string_numbers import parser_for
 from tfckpt.eager.registry import NUMBER, Array, define
 from tfckpt.eager.specs import Shape, TensorSpec, same_shape
@@ -22,8 +23,9 @@ _IMAGE_FORMATS = ["PNG", "JPEG", "BMP", "GIF"]
 _IMAGE_MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 
 
-def _raw_shape(strings: TensorSpec, *_: TensorSpec) -> Shape:
-    return None if strings.shape is None else (*strings.shape, None)
+def _raw_shape(strings: TensorSpec, *fixed_length: TensorSpec, out_type: DType) -> Shape:
+    length = layouts.known(fixed_length[0]) if fixed_length else None
+    return join(strings.shape, (length and length // out_type.size,))
 
 
 @define("DecodeRaw(bytes: string) -> output: out_type", out_type=_RAW, shape=_raw_shape, grad=None)

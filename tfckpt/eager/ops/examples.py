@@ -141,10 +141,15 @@ def output_shapes(
     return [*([shape] * len(sparse_types) for shape in layouts.sparse_shapes(rank)), dense]
 
 
+def ragged_shapes(serialized: TensorSpec, dtypes: Sequence[DType]) -> list[list[Shape]]:
+    splits = layouts.splits_shape(layouts.dim(serialized, 0) if serialized.rank else None)
+    return [[(None,)] * len(dtypes), [splits] * len(dtypes)]
+
+
 def _shapes(serialized: TensorSpec, *inputs: object, **attrs: Any) -> list[list[Shape]]:
     shapes = output_shapes(serialized.shape, attrs["sparse_types"], attrs["dense_shapes"])
     if "ragged_value_types" in attrs:
-        shapes += [[(None,)] * len(attrs["ragged_value_types"])] * 2
+        shapes += ragged_shapes(serialized, attrs["ragged_value_types"])
     return shapes
 
 

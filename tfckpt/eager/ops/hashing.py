@@ -8,8 +8,9 @@ import numpy as np
 
 from tfckpt.eager.ops import layouts
 from tfckpt.eager.ops.numerics import hashes
+from tfckpt.eager.ops.shape_rules import merge
 from tfckpt.eager.registry import INDEX, Array, define
-from tfckpt.eager.specs import same_shape
+from tfckpt.eager.specs import Shape, TensorSpec, same_shape
 from tfckpt_formats.dtypes import DType
 
 _FEATURE = "int64 string"
@@ -189,6 +190,12 @@ def _sparse_cross_hashed(
     return layouts.as_sparse(*_hashed_cross(columns, buckets, key=None))
 
 
+def _ragged_cross_shape(*inputs: list[TensorSpec]) -> list[Shape]:
+    ragged = [splits.shape for splits in inputs[1]]
+    dense = [layouts.splits_shape(layouts.dim(matrix, 0)) for matrix in inputs[-1]]
+    return [(None,), merge((None,), *ragged, *dense)]
+
+
 @define(
     "RaggedCross(ragged_values: *ragged_values_types, ragged_row_splits: *ragged_splits_types, "
     "sparse_indices: Nsparse*int64, sparse_values: *sparse_values_types, "
@@ -200,7 +207,7 @@ def _sparse_cross_hashed(
     dense_types=_FEATURE,
     out_values_type=_FEATURE,
     out_row_splits_type=INDEX,
-    shape=lambda *inputs: [(None,), (None,)],
+    shape=_ragged_cross_shape,
 )
 def _ragged_cross(
     ragged_values: list[Array],

@@ -131,6 +131,10 @@ def with_rows(rows: int | None, spec: TensorSpec) -> Shape:
     return None if spec.shape is None else (rows, *spec.shape[1:])
 
 
+def splits_shape(rows: int | None) -> Shape:
+    return (None if rows is None else rows + 1,)
+
+
 def sparse_shapes(rank: int | None) -> list[Shape]:
     return [(None, rank), (None,), (rank,)]
 

@@ -8,9 +8,9 @@ from tfckpt.eager.dispatch import execute
 from tfckpt.eager.errors import GradientError
 from tfckpt.eager.ops import layouts
 from tfckpt.eager.ops.derivatives import conj, sum_to
-from tfckpt.eager.ops.shape_rules import broadcast, join
+from tfckpt.eager.ops.shape_rules import broadcast, join, merge_dim
 from tfckpt.eager.registry import INEXACT, Array, Call, define
-from tfckpt.eager.specs import Shape, TensorSpec, same_shape
+from tfckpt.eager.specs import Shape, TensorSpec
 from tfckpt.eager.tensor import Tensor
 
 _RULES: dict[str, Any] = {"T": INEXACT, "widen": True}
@@ -28,13 +28,18 @@ def _batch_shape(matrices: TensorSpec) -> Shape:
     return None if matrices.shape is None else matrices.shape[:-2]
 
 
+def _square_shape(matrices: TensorSpec) -> Shape:
+    side = merge_dim(layouts.dim(matrices, -2), layouts.dim(matrices, -1), "the sides")
+    return join(_batch_shape(matrices), (side, side))
+
+
 def _inverse_grad(call: Call, g: Tensor) -> Any:
     inverse, adjoint = call.output, call.attrs["adjoint"]
     inner = _product(g, inverse, adj_x=adjoint, adj_y=not adjoint)
     return -_product(inverse, inner, adj_x=not adjoint)
 
 
-@define("MatrixInverse(input: T) -> output: T", shape=same_shape, grad=_inverse_grad, **_RULES)
+@define("MatrixInverse(input: T) -> output: T", shape=_square_shape, grad=_inverse_grad, **_RULES)
 def _inverse(matrices: Array, *, adjoint: bool = False) -> Array:
     return np.linalg.inv(_adjoint(matrices, adjoint))
 
@@ -124,7 +129,7 @@ def _cholesky_grad(call: Call, g: Tensor) -> Any:
     return 0.5 * _product(inverse, halves[0] + halves[1], adj_x=True)
 
 
-@define("Cholesky(input: T) -> output: T", shape=same_shape, grad=_cholesky_grad, **_RULES)
+@define("Cholesky(input: T) -> output: T", shape=_square_shape, grad=_cholesky_grad, **_RULES)
 def _cholesky(matrices: Array) -> Array:
     return np.linalg.cholesky(matrices)
 

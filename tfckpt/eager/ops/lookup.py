@@ -229,7 +229,7 @@ def _field(lines: list[bytes], index: int, dtype: DType, delimiter: bytes, offse
         except ValueError as error:
             raise ValueError(f"line {number}: {error}") from None
     field = np.array(values, dtype.numpy)
-    return field + offset if dtype.is_integer else field
+    return field + offset if dtype == "int32" else field  # As TensorFlow, which leaves int64 be.
 
 
 @define("InitializeTableFromTextFileV2(table_handle: resource, filename: string)", stateful=True)

@@ -7,6 +7,7 @@ import numpy as np
 
 from tfckpt.eager.dispatch import execute
 from tfckpt.eager.ops import layouts
+from tfckpt.eager.ops.shape_rules import broadcast_shape, product
 from tfckpt.eager.registry import INDEX, Array, Call, define
 from tfckpt.eager.specs import Shape, TensorSpec
 from tfckpt.eager.tensor import Tensor
@@ -28,12 +29,17 @@ def _nested_indices(height: int, nested_lengths: list[Array]) -> Array:
     return indices
 
 
+def _range_shape(*bounds: TensorSpec) -> list[Shape]:
+    shape = broadcast_shape(*bounds)
+    return [layouts.splits_shape(None if shape is None else product(shape)), (None,)]
+
+
 @define(
     "RaggedRange(starts: T=int32, limits: T, deltas: T) "
     "-> rt_nested_splits: Tsplits=int64, rt_dense_values: T",
     T="bfloat16 float32 float64 int32 int64",
     Tsplits=INDEX,
-    shape=lambda *inputs: [(None,), (None,)],
+    shape=_range_shape,
     grad=None,
     widen=True,
 )
@@ -91,11 +97,18 @@ def _gather(nested_splits: list[Array], values: Array, indices: Array) -> tuple[
     return gathered, values[chosen]
 
 
+def _to_sparse_shape(splits: list[TensorSpec], values: TensorSpec) -> list[Shape]:
+    if values.shape is None:
+        return layouts.sparse_shapes(None)
+    count, rank = product(values.shape), len(splits) + len(values.shape)
+    return [(count, rank), (count,), (rank,)]
+
+
 @define(
     "RaggedTensorToSparse(rt_nested_splits: RAGGED_RANK*Tsplits=int64, rt_dense_values: T) "
     "-> sparse_indices: int64, sparse_values: T, sparse_dense_shape: int64",
     Tsplits=INDEX,
-    shape=lambda splits, values: layouts.sparse_shapes(values.rank and values.rank + len(splits)),
+    shape=_to_sparse_shape,
     grad=lambda call, _, g, __: (None, execute("Reshape", g, execute("Shape", call.inputs[1]))),
 )
 def _to_sparse(nested_splits: list[Array], values: Array) -> tuple[Array, ...]:

@@ -15,6 +15,7 @@ from tfckpt.eager.ops.examples import (
     keys_of,
     output_shapes,
     parse_records,
+    ragged_shapes,
 )
 from tfckpt.eager.registry import Array, define
 from tfckpt.eager.specs import Shape, TensorSpec
@@ -81,15 +82,15 @@ def _part_shapes(outer: Shape, part: str, attrs: dict[str, Any]) -> list[list[Sh
 
 
 def _v2_shapes(serialized: TensorSpec, *inputs: object, **attrs: Any) -> list[list[Shape]]:
-    def vectors(types: str) -> list[Shape]:
-        return [(None,)] * len(attrs[types])
-
+    vectors, outer_splits = ragged_shapes(serialized, attrs["feature_list_ragged_value_types"])
     return [
         *_part_shapes(serialized.shape, "context", attrs),
-        *[vectors("context_ragged_value_types")] * 2,
+        *ragged_shapes(serialized, attrs["context_ragged_value_types"]),
         *_part_shapes(serialized.shape, "feature_list", attrs),
         [serialized.shape] * len(attrs["feature_list_dense_types"]),
-        *[vectors("feature_list_ragged_value_types")] * 3,
+        vectors,
+        outer_splits,
+        vectors,
     ]
 
 

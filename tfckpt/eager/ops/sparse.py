@@ -8,7 +8,7 @@ import numpy as np
 from tfckpt.eager.dispatch import execute
 from tfckpt.eager.ops import layouts
 from tfckpt.eager.ops.layouts import dim, moved_gradient, sparse_shapes
-from tfckpt.eager.ops.shape_rules import spelled_shape
+from tfckpt.eager.ops.shape_rules import spelled_shape, total
 from tfckpt.eager.registry import INDEX, Array, Call, define
 from tfckpt.eager.specs import Shape, TensorSpec
 from tfckpt.eager.tensor import Tensor
@@ -184,10 +184,18 @@ def _split(
     return tuple(map(list, zip(*parts, strict=True)))
 
 
+def _concat_shape(
+    indices: list[TensorSpec], values: list[TensorSpec], shapes: list[TensorSpec]
+) -> list[Shape]:
+    count = total(dim(own, 0) or dim(found, 0) for own, found in zip(indices, values, strict=True))
+    rank = dim(shapes[0], 0)
+    return [(count, rank), (count,), (rank,)]
+
+
 @define(
     "SparseConcat(indices: N*int64, values: N*T, shapes: N*int64) "
     "-> output_indices: int64, output_values: T, output_shape: int64",
-    shape=lambda indices, values, shapes: sparse_shapes(dim(shapes[0], 0)),
+    shape=_concat_shape,
 )
 def _concat(
     indices: list[Array], values: list[Array], shapes: list[Array], *, concat_dim: int

@@ -133,7 +133,7 @@ def _define_cwise(name: str, function: np.ufunc, slopes: Callable[..., tuple[Any
         f"SparseDenseCwise{name}(sp_indices: int64, sp_values: T, sp_shape: int64, dense: T) "
         "-> output: T",
         T=NUMBER,
-        shape=lambda indices, values, shape, dense: values.shape,
+        shape=lambda indices, values, shape, dense: (dim(indices, 0),),
         grad=grad,
     )
     def kernel(indices: Array, values: Array, shape: Array, dense: Array) -> Any:
@@ -226,6 +226,20 @@ _define_extreme("Maximum", np.maximum)
 _define_extreme("Minimum", np.minimum)
 
 
+def _kept_axes(shape: Array, axes: Array) -> Array:
+    kept = np.ones(len(shape), bool)
+    kept[axes] = False
+    return kept
+
+
+def _reduced_shape(*inputs: TensorSpec, keep_dims: bool) -> Shape:
+    shape, axes = inputs[2].value, inputs[3].value
+    if shape is None or axes is None:
+        return None
+    kept = _kept_axes(shape, axes)
+    return tuple((np.where(kept, shape, 1) if keep_dims else shape[kept]).tolist())
+
+
 def _reduce_sum_grad(call: Call, g: Tensor) -> Any:
     indices, values, shape, axes = call.inputs
     kept = execute("SparseReduceSumSparse", indices, values, shape, axes, keep_dims=True)[2]
@@ -246,15 +260,20 @@ def _define_reduction(name: str, function: np.ufunc, **derivative: Any) -> None:
         indices: Array, values: Array, shape: Array, axes: Array, *, keep_dims: bool = False
     ) -> tuple[Array, Array, Array]:
         _positions(indices, values, shape)
-        kept = np.ones(len(shape), bool)
-        kept[axes] = False
+        kept = _kept_axes(shape, axes)
         distinct, members = _groups(indices * kept)
         reduced = _reduce_groups(function, values, members)
         if keep_dims:
             return distinct, reduced, np.where(kept, shape, 1)
         return distinct[:, kept], reduced, shape[kept]
 
-    @define(f"SparseReduce{name}({inputs}) -> output: T", T=NUMBER, widen=True, **derivative)
+    @define(
+        f"SparseReduce{name}({inputs}) -> output: T",
+        T=NUMBER,
+        shape=_reduced_shape,
+        widen=True,
+        **derivative,
+    )
     def to_dense(*inputs: Array, keep_dims: bool = False) -> Array:
         indices, values, shape = to_sparse(*inputs, keep_dims=keep_dims)
         dense = layouts.filled(shape, values.dtype)

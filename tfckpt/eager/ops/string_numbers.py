@@ -80,12 +80,21 @@ def _as_string(
     return layouts.map_elements(real, values.astype(np.float64))
 
 
+def _element(value: Array) -> bytes:
+    item = value.item()
+    if isinstance(item, bytes):
+        return b'"%s"' % item
+    if not isinstance(item, float):
+        return str(item + 0).encode()
+    few, enough = (15, 17) if value.itemsize == 8 else (6, 9)
+    short = b"%.*g" % (few, item)
+    exact = (np.float64 if value.itemsize == 8 else np.float32)(short) == item
+    return short if exact else b"%.*g" % (enough, item)
+
+
 def _summary(values: Array, edge: int, depth: int = 1) -> bytes:
     if values.ndim == 0:
-        item = values.item()
-        if isinstance(item, bytes):
-            return item if depth == 1 else b'"%s"' % item
-        return b"%g" % item if isinstance(item, float) else str(item + 0).encode()
+        return _element(values)
     count = len(values)
     shown = [*range(edge), None, *range(count - edge, count)] if 0 <= 2 * edge < count else None
     parts = [

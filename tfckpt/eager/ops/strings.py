@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Literal
 
@@ -119,11 +120,13 @@ def _segment_join(strings: Array, ids: Array, count: Array, *, separator: bytes 
     inner = strings.shape[ids.ndim :]
     result = layouts.filled([layouts.scalar(count, "num_segments"), *inner], object)
     layouts.require_below(ids, len(result), "segment_ids")
-    order = np.argsort(ids, axis=None, kind="stable")
-    segments, starts = np.unique(ids.ravel()[order], return_index=True)
-    groups = np.split(strings.reshape(ids.size, *inner)[order], starts)[1:]
-    for segment, group in zip(segments, groups, strict=True):
-        result[segment, ...] = _join_last_axis(np.moveaxis(group, 0, -1), separator)
+    groups = defaultdict(list)
+    for index, text in np.ndenumerate(strings):
+        place = (ids[index[: ids.ndim]], *index[ids.ndim :])
+        if text or place in groups:  # TensorFlow skips empty strings at the start.
+            groups[place].append(text)
+    for place, group in groups.items():
+        result[place] = layouts.join(separator, group)
     return result
 
 
@@ -159,7 +162,7 @@ def _split(strings: Array, sep: Array, *, maxsplit: int = -1) -> tuple[Array, ..
     separator = layouts.scalar(sep, "sep") or None
 
     def split(text: bytes) -> list[bytes]:
-        parts = text.split(separator, maxsplit or -1)
+        parts = text.split(separator, maxsplit) if maxsplit else [text]
         # After its last split at white space, TensorFlow keeps the rest even if that is nothing.
         return [*parts, b""] if separator is None and len(parts) == maxsplit > 0 else parts
 

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from tfckpt.eager.ops import layouts
-from tfckpt.eager.ops.shape_rules import product, total
+from tfckpt.eager.ops.shape_rules import product
 from tfckpt.eager.registry import INDEX, Array, define
 from tfckpt.eager.specs import Shape, TensorSpec, same_shape
 
@@ -68,7 +68,7 @@ def _encode(points: list[int], encoding: str, errors: Errors, replacement: int) 
 
 
 def _splits_shape(strings: TensorSpec) -> Shape:
-    return (None if strings.shape is None else total([product(strings.shape), 1]),)
+    return layouts.splits_shape(None if strings.shape is None else product(strings.shape))
 
 
 def _define_decode(name: str, more_outputs: list[str]) -> None:

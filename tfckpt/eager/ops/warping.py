@@ -10,6 +10,7 @@ from tfckpt.eager.dispatch import execute
 from tfckpt.eager.errors import GradientError
 from tfckpt.eager.ops import layouts
 from tfckpt.eager.ops.resizing import image_size, resized_shape
+from tfckpt.eager.ops.shape_rules import merge_dim
 from tfckpt.eager.registry import FLOAT, REAL, Array, Call, define
 from tfckpt.eager.specs import Shape, TensorSpec
 from tfckpt.eager.tensor import Tensor
@@ -60,8 +61,9 @@ def _crop_grid(
     return ys[:, :, None], xs[:, None, :], (y_inside[:, :, None] & x_inside[:, None, :])[..., None]
 
 
-def _crop_shape(images: TensorSpec, boxes: TensorSpec, _: TensorSpec, size: TensorSpec) -> Shape:
-    return layouts.dim(boxes, 0), *(resized_shape(images, size) or ())[1:]
+def _crop_shape(images: TensorSpec, boxes: TensorSpec, ids: TensorSpec, size: TensorSpec) -> Shape:
+    count = merge_dim(layouts.dim(boxes, 0), layouts.dim(ids, 0), "the numbers of boxes")
+    return count, *(resized_shape(images, size) or ())[1:]
 
 
 def _no_box_gradient() -> None:
