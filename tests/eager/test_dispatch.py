@@ -144,6 +144,8 @@ def test_a_prepared_op_takes_flat_inputs_and_pickles():
         ("Split", [0, (4, None)], {"num_split": 2}, [(2, None), (2, None)]),
         ("GatherV2", [eager.Variable(np.ones((9, 2))), (None,), 0], {}, [(None, 2)]),
         ("Exp", [None], {}, [None]),
+        ("MatMul", [[2, 3], [3, None]], {}, [(2, None)]),
+        ("Fill", [[2, 3], []], {}, [(2, 3)]),
     ],
 )
 def test_shapes_are_inferred(op, inputs, attrs, shapes):

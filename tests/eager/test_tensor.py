@@ -9,6 +9,7 @@ import pytest
 
 from tfckpt import eager
 
+ARITHMETIC = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow"]
 VALUES = [
     1, 2**40, 1.5, True, 1j, "é", b"a\0", [1, 2], [1, 2.5], [[True]], [], ["a", b"b"], range(3),
     np.float64(1), np.arange(3), np.array(["a", "bc"]), [np.float64(1)],
@@ -54,7 +55,7 @@ def test_a_tensor_is_immutable():
         assert tensor.numpy().tolist() == [1, 1, 1]
 
 
-@pytest.mark.parametrize("name", ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "lt", "le", "gt", "ge", "eq", "ne"])
+@pytest.mark.parametrize("name", [*ARITHMETIC, "lt", "le", "gt", "ge", "eq", "ne"])
 @pytest.mark.parametrize("dtype", ["float32", "int32"])
 def test_operators_match_tensorflow(tf, name, dtype):
     apply = getattr(operator, name)

@@ -235,9 +235,9 @@ def _gather(resource: Buffer, indices: Array, *, dtype: DType, batch_dims: int =
     return _gathered("GatherV2", resource, dtype, indices, np.array(axis), batch_dims=axis)
 
 
-def _stored_rows(stored: StoredTensor, indices: Array) -> Any:
+def _stored_rows(stored: StoredTensor, indices: Array) -> Array:
     [rows] = _places(stored.shape, indices[..., None])
-    return stored[rows.ravel()].reshape(indices.shape + stored.shape[1:])
+    return np.reshape(stored[rows.ravel()], indices.shape + stored.shape[1:])
 
 
 def _gather_nd_grad(call: Call, gradient: Tensor) -> Any:

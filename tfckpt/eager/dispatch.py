@@ -5,14 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from numpy import ndarray
-
 from tfckpt.eager.arrays import is_small_ints
 from tfckpt.eager.context import State, thread
 from tfckpt.eager.conversion import as_tensor, fit_inputs
 from tfckpt.eager.devices import run_placed
 from tfckpt.eager.errors import OpError
-from tfckpt.eager.operation import KERNEL_FAULTS, QUIET, Operation
+from tfckpt.eager.operation import Operation
 from tfckpt.eager.operators import Operators
 from tfckpt.eager.registry import OpDef, find
 from tfckpt.eager.signatures import grouped
@@ -28,7 +26,6 @@ _PLAIN_ATTRS = {bool, int, float, str, bytes, type, type(None), DType}
 Key = tuple[Any, ...]  # An op's name, its attributes if it was given any, and what its inputs are.
 
 _operations: dict[Key, Operation] = {}
-_new = object.__new__
 
 
 def execute(op_name: str, /, *inputs: Any, **attrs: Any) -> Any:
@@ -37,6 +34,14 @@ def execute(op_name: str, /, *inputs: Any, **attrs: Any) -> Any:
     Inputs are tensors, variables, arrays or Python values. The result is a tensor, a list for an
     op whose output is a list, a tuple for several outputs, or None for none.
     """
+    if len(inputs) == 2 and not attrs and thread.state.idle:
+        # Two plain tensors, and nothing to hook in: on small arrays this saves a quarter.
+        x, y = inputs
+        if type(x) is Tensor is type(y):
+            operation = _operations.get((op_name, x._dtype.name, y._dtype.name))
+            if operation is not None and operation.array_dtype is not None:
+                return operation.compute_one((x._value, y._value))
+
     start: Key = (op_name, _attrs_key(attrs)) if attrs else (op_name,)
     key = start
     for value in inputs:
@@ -133,17 +138,7 @@ def dispatch(operation: Operation, inputs: Sequence[Tensor]) -> list[Tensor]:
     if operation.array_dtype is None:
         outputs = _wrap_all(operation, inputs, operation.compute(values))
     else:
-        # This is `compute` and `wrap` spelled out, since two calls would add a third to an op.
-        try:
-            result = QUIET.copy().run(operation.kernel, *values)
-            if type(result) is not ndarray or result.dtype is not operation.array_dtype:
-                [result] = operation.conform(result)
-        except KERNEL_FAULTS as error:
-            raise operation.fault(error, values) from error
-        output = _new(Tensor)
-        output._value = result
-        output._dtype = operation.output_dtypes[0]
-        outputs = [output]
+        outputs = [operation.compute_one(values)]
     if state.recorders:
         notify(operation, inputs, outputs)
     return outputs

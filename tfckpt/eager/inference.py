@@ -8,7 +8,7 @@ from typing import Any
 from tfckpt.eager.conversion import fit_inputs
 from tfckpt.eager.dispatch import bind_arguments
 from tfckpt.eager.operation import Operation
-from tfckpt.eager.registry import find
+from tfckpt.eager.registry import OpDef, find
 from tfckpt.eager.signatures import Arg
 from tfckpt.eager.specs import Array, Shape, TensorSpec
 from tfckpt.eager.tensor import Tensor, spec_of
@@ -34,8 +34,8 @@ class _Described(Tensor):
 def infer_shapes(op_name: str, /, *inputs: Any, **attrs: Any) -> list[Shape]:
     """The shape of each output of an op: `infer_shapes("MatMul", (None, 3), (3, 5))`.
 
-    An input is a `TensorSpec`, or just its shape as a tuple, with None for an unknown size or
-    rank. Anything else is a value as `execute` takes it, such as the list `[-1, 4]` for Reshape.
+    An input is a `TensorSpec`, a tensor, or just a shape, with None for an unknown size or rank.
+    For an input that must be integers, a list is its value: `[-1, 4]` for the shape of Reshape.
     """
     op = find(op_name)
     given, rest = bind_arguments(op, inputs, attrs)
@@ -45,7 +45,7 @@ def infer_shapes(op_name: str, /, *inputs: Any, **attrs: Any) -> list[Shape]:
 
     def typed(arg: Arg, value: Any) -> Any:
         """A bare shape takes any dtype that the op accepts there."""
-        if not (value is None or isinstance(value, tuple)):
+        if not _is_shape(op, arg, value):
             return value
         dtype = arg.dtype or dtypes.float32
         if arg.type_attr:
@@ -59,6 +59,16 @@ def infer_shapes(op_name: str, /, *inputs: Any, **attrs: Any) -> list[Shape]:
     tensors, sizes = fit_inputs(op, described, rest)
     operation = Operation(op, rest, [tensor.dtype for tensor in tensors], sizes)
     return operation.infer([spec_of(tensor) for tensor in tensors])
+
+
+def _is_shape(op: OpDef, arg: Arg, value: Any) -> bool:
+    if not isinstance(value, list):
+        return value is None or isinstance(value, tuple)
+    if not all(size is None or type(size) is int for size in value):
+        return False
+    if arg.type_attr:
+        return None in value or op.attributes[arg.type_attr].allows(dtypes.float32)
+    return None in value or not (arg.dtype and arg.dtype.is_integer)
 
 
 def _stand_ins(arg: Arg, value: Any) -> Any:

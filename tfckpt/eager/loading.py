@@ -82,7 +82,7 @@ def load(
     target = find_device(device or context.current().device or HOST)
     with collector_paused(), context.isolated():
         # It stays open, since saving reads from it whatever was not loaded.
-        if not isinstance(path, Mapping):
+        if not isinstance(path, Mapping | Checkpoint):
             path = load_checkpoint(path, verify=verify, storage_options=storage_options)
         checkpoint = checkpoint_of(path)
         tensors = loadable(checkpoint, include, exclude, names)

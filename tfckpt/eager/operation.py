@@ -9,6 +9,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from tfckpt.eager.attributes import REQUIRED
 from tfckpt.eager.errors import DTypeError, OpError
@@ -28,6 +29,7 @@ KERNEL_FAULTS = (ValueError, IndexError, TypeError, ArithmeticError)
 # Kernels give infinities and NaNs without a warning. `np.errstate` would double an op's cost.
 QUIET = contextvars.Context()
 QUIET.run(np.seterr, all="ignore")
+_new = object.__new__
 
 
 class Operation:
@@ -57,7 +59,7 @@ class Operation:
         self.grad = definition.grad
         self.jvp = definition.jvp
         self.kernel = self._flat_kernel()
-        # Most ops give one array, and `dispatch` has a short way for them.
+        # Most ops give one array, and `compute_one` is a short way for them.
         single = self.output_sizes == (None,) and self.output_dtypes[0].is_numpy_compatible
         self.array_dtype = self.output_dtypes[0].numpy if single and not self.composite else None
 
@@ -73,6 +75,19 @@ class Operation:
             return self.conform(QUIET.copy().run(self.kernel, *values))
         except KERNEL_FAULTS as error:
             raise self.fault(error, values) from error
+
+    def compute_one(self, values: Sequence[Any]) -> Tensor:
+        """`compute` and `wrap` in one, for an op with an `array_dtype`. Each call saved counts."""
+        try:
+            result = QUIET.copy().run(self.kernel, *values)
+            if type(result) is not ndarray or result.dtype is not self.array_dtype:
+                [result] = self.conform(result)
+        except KERNEL_FAULTS as error:
+            raise self.fault(error, values) from error
+        output = _new(Tensor)
+        output._value = result
+        output._dtype = self.output_dtypes[0]
+        return output
 
     def conform(self, result: Any) -> list[Any]:
         """What a kernel returned, as flat values of the declared dtypes."""

@@ -122,6 +122,9 @@ class Operators:
     def __neg__(self) -> Tensor:
         return eager.execute("Neg", self)  # type: ignore[no-any-return]
 
+    def __pos__(self) -> Tensor:
+        return eager.constant(self)
+
     def __abs__(self) -> Tensor:
         if self.dtype.is_complex:
             real = dtypes.float32 if self.dtype is dtypes.complex64 else dtypes.float64

@@ -168,7 +168,8 @@ def register_op(
     parse_signature(signature)
     all_ops()  # A clash with a family that is not imported yet would otherwise show much later.
     options: dict[str, Any] = {"shape": shape, "grad": grad, "jvp": jvp, "stateful": stateful}
-    return define(signature, kernel, **options | allowed)
+    options.update(allowed)
+    return define(signature, kernel, **options)
 
 
 def _modules_under(package: str) -> Iterator[str]:
