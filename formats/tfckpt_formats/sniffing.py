@@ -19,6 +19,8 @@ _BY_SUFFIX = {
     ".h5": "hdf5",
     ".hdf5": "hdf5",
     ".keras": "keras",
+    ".pt": "torch",
+    ".pth": "torch",
 }
 # What lies in a model's folder without being the model: shards, and a trainer's own state.
 _ACCESSORY = re.compile(
@@ -46,10 +48,9 @@ def format_of_file(file: File, name: str) -> str:
     name = name.lower()
     if found := _by_content(file, name):
         return found
-    fault = impostor(file)
-    if fault and not (fault.kind == "archive" and name.endswith((".npz", ".keras"))):
+    if fault := impostor(file):
         raise fault.error()
-    if found := _BY_SUFFIX.get(name[name.rfind(".") :]):
+    if found := _by_suffix(name):
         return found
     raise UnsupportedError(
         f"{file.path}: this is no checkpoint in a format that tfckpt reads, or it is truncated "
@@ -86,10 +87,17 @@ def _by_content(file: File, name: str) -> str | None:
 def _kind_of_zip(head: bytes, name: str) -> str | None:
     """By the first member, which is there even if the end of the file is not."""
     first = head[30 : 30 + int.from_bytes(head[26:28], "little")]
+    if name.endswith(".zip"):
+        return None  # An archive of other files, whatever comes first in it.
     if first.endswith(b".npy"):
         return "npz"
-    if first.endswith(b"/data.pkl") or name.endswith((".pt", ".pth")):
+    if first.endswith(b"/data.pkl"):
         return "torch"
-    if first in (b"metadata.json", b"config.json", b"model.weights.h5"):
-        return "keras" if not name.endswith(".zip") else None
-    return None
+    if first in (b"metadata.json", b"model.weights.h5"):
+        return "keras"
+    by_suffix = _by_suffix(name)
+    return by_suffix if by_suffix in ("npz", "torch", "keras") else None
+
+
+def _by_suffix(name: str) -> str | None:
+    return _BY_SUFFIX.get(name[name.rfind(".") :])

@@ -1,4 +1,4 @@
-"""Reading HDF5, and so Keras's `.h5` and `.weights.h5`. Every dataset is a tensor, named by its path.
+"""Reading HDF5, Keras's `.h5` and `.weights.h5` too. Each dataset is a tensor, named by its path.
 
 h5py lists the file. Contiguous numbers are then read by byte range like any others, and only
 chunked data and strings go through h5py. Nothing that points outside the file is followed.
@@ -7,21 +7,20 @@ chunked data and strings go through h5py. Nothing that points outside the file i
 import threading
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache, partial
 from math import prod
 from typing import Any
 
 import h5py
 import numpy as np
-from h5py import h5d, h5g, h5l, h5o, h5t
+from h5py import h5d, h5t
 
-from tfckpt_formats import dtypes, limits
-from tfckpt_formats.boxes import Box, Shape
+from tfckpt_formats import dtypes
+from tfckpt_formats.boxes import Box, Shape, cut_in_order
 from tfckpt_formats.checkpoint import Checkpoint
 from tfckpt_formats.dtypes import DType
 from tfckpt_formats.engine import Array
-from tfckpt_formats.errors import CheckpointError, UnsupportedError
+from tfckpt_formats.errors import UnsupportedError
 from tfckpt_formats.faults import Fault, MalformedError
 from tfckpt_formats.file_slice import FileSlice
 from tfckpt_formats.interchange import MANIFEST_NAME
@@ -31,14 +30,12 @@ from tfckpt_formats.interchange.contents import (
     require_modest_expansion,
     unreadable,
 )
+from tfckpt_formats.interchange.hdf5_walking import is_dataset, library_errors, opened, walk
 from tfckpt_formats.interchange.opening import read_file
-from tfckpt_formats.slices import ComputedSlice, StoredSlice
+from tfckpt_formats.slices import CHUNK_BYTES, ComputedSlice, StoredSlice
 from tfckpt_formats.storage import File, Location
 
-MOST_DEPTH = 100  # Of groups.
 MOST_CHUNK_BYTES = 1 << 30
-_CHUNK_CACHE_BYTES = 64 << 20
-_METADATA_CACHE_BYTES = 1 << 20  # As stored. In memory it takes many times that.
 # deflate, shuffle, fletcher32, szip, n-bit, scale-offset and h5py's LZF. Others are plug-ins.
 _BUILT_IN_FILTERS = {1, 2, 3, 4, 5, 6, 32000}
 _EXTENDED = {dtype.name: dtype for dtype in dtypes.ALL if dtype.extended}
@@ -51,76 +48,13 @@ def read(location: Location, *, verify: bool = True) -> Checkpoint:
 
 def contents(file: File, verify: bool) -> Contents:
     decoder = _Decoder(file)
-    with _library_errors(), opened(file) as root:
-        arrays = [_array(decoder, key, dataset) for key, dataset in _datasets(root, file)]
+    with library_errors(), opened(file) as root:
+        arrays = [_array(decoder, key, node) for key, node in walk(root, file) if is_dataset(node)]
         manifest = root.attrs.get(MANIFEST_NAME)
     require_modest_expansion(file, decoder.decoded_sizes)
     if not isinstance(manifest, str | bytes | None):
         raise MalformedError("its tfckpt manifest is corrupt: it is not text")
     return Contents(arrays, manifest)
-
-
-def opened(file: File) -> Any:
-    root = h5py.File(file.stream(), "r", rdcc_nbytes=_CHUNK_CACHE_BYTES, rdcc_nslots=10_007)
-    bound_metadata_cache(root)
-    return root
-
-
-def bound_metadata_cache(root: Any) -> None:
-    config = root.id.get_mdc_config()
-    config.set_initial_size = True
-    config.initial_size = config.min_size = config.max_size = _METADATA_CACHE_BYTES
-    root.id.set_mdc_config(config)
-
-
-@contextmanager
-def _library_errors() -> Iterator[None]:
-    try:
-        yield
-    except CheckpointError:
-        raise
-    except Exception as error:  # h5py maps libhdf5's errors to most of the built-in ones.
-        raise MalformedError(f"it is truncated or corrupt (HDF5: {error!s:.200})") from None
-
-
-def _datasets(root: Any, file: File) -> Iterator[tuple[str, Any]]:
-    """Each path to a dataset. A group with several paths is entered by the first."""
-    waiting, entered, aliases = [b""], {h5o.get_info(root.id).addr}, []
-    while waiting:
-        prefix = waiting.pop()
-        limits.require_within(prefix.count(b"/"), MOST_DEPTH, "the depth of its groups")
-        group, inner = h5g.open(root.id, b"/" + prefix), []
-        for name, kind, address in _links(group):
-            path = prefix + name
-            if kind == h5l.TYPE_SOFT:
-                aliases.append(path)
-            elif kind != h5l.TYPE_HARD:
-                raise UnsupportedError(
-                    f"{file.path}: {_text(path)!r} is an external link, and tfckpt opens no file "
-                    "that another names. Copy the data into this file."
-                )
-            elif isinstance(node := h5o.open(group, name), h5d.DatasetID):
-                yield _text(path), node
-            elif isinstance(node, h5g.GroupID) and address not in entered:
-                entered.add(address)
-                inner.append(path + b"/")
-        waiting += reversed(inner)
-    # Only now is it known that no soft link leads through an external one.
-    for path in aliases:
-        if isinstance(target := root.get(path), h5py.Dataset):
-            yield _text(path), target.id
-
-
-def _links(group: Any) -> list[tuple[bytes, int, int]]:
-    links: list[tuple[bytes, int, int]] = []
-    group.links.iterate(lambda name, info: links.append((name, info.type, info.u)), info=True)
-    if any(b"/" in name for name, _, _ in links):  # Opening it would walk through unseen links.
-        raise MalformedError("it is corrupt: the name of a link holds a slash")
-    return links
-
-
-def _text(path: bytes) -> str:
-    return path.decode("utf-8", "surrogateescape")
 
 
 def _array(decoder: "_Decoder", key: str, dataset: Any) -> StoredSlice:
@@ -202,7 +136,7 @@ class _Decoder:
 
     def window(self, key: str, dtype: DType, box: Box) -> Array:
         try:
-            with self._lock, _library_errors():
+            with self._lock, library_errors():
                 dataset = self._opened(key)
                 if dtype is dtypes.string:
                     return _as_strings(dataset[box.index], box.shape)
@@ -227,7 +161,7 @@ def _as_strings(value: Any, shape: Shape) -> Array:
 
 
 class _LibrarySlice(ComputedSlice):
-    __slots__ = ("_file", "_pointers", "_size")
+    __slots__ = ("_file", "_longest", "_pointers", "_size")
 
     def __init__(
         self, key: str, dtype: DType, box: Box, decoder: _Decoder, size: int, pointers: int | None
@@ -235,6 +169,7 @@ class _LibrarySlice(ComputedSlice):
         """`pointers` is the offset of a plain table of where its strings lie, if it has one."""
         super().__init__(key, dtype, box, partial(decoder.window, key, dtype))
         self._file, self._size, self._pointers = decoder.file, size, pointers
+        self._longest = 0
 
     @property
     def nbytes(self) -> int:
@@ -249,4 +184,11 @@ class _LibrarySlice(ComputedSlice):
                     f"it is corrupt: its strings claim {claimed:,} bytes, more than the file has"
                 )
                 raise Fault("entry", self._file.path, cause, (self.name,)).error()
-            self._pointers = None
+            self._pointers, self._longest = None, int(table["length"].max())
+
+    def chunks(self, most_bytes: int = CHUNK_BYTES) -> Iterator[Array]:
+        self.check()
+        if self.dtype.size:
+            return super().chunks(most_bytes)
+        windows = cut_in_order(self.box, max(1, most_bytes // (self._longest + 64)))
+        return (self.read(window).reshape(-1) for window in windows)

@@ -5,7 +5,7 @@ into their places afterwards. The file has the format of HDF5 1.8, whose structu
 """
 
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from functools import cache
 from typing import Any
 
@@ -14,16 +14,14 @@ import numpy as np
 from h5py import h5d, h5p, h5s, h5t
 
 from tfckpt_formats import dtypes
-from tfckpt_formats.checkpoint import Checkpoint, is_bookkeeping
+from tfckpt_formats.checkpoint import Checkpoint
 from tfckpt_formats.dtypes import DType
-from tfckpt_formats.engine import Array, bytes_of
-from tfckpt_formats.errors import InvalidArgumentError
-from tfckpt_formats.interchange import MANIFEST_NAME
-from tfckpt_formats.interchange.hdf5_reading import MOST_DEPTH, bound_metadata_cache
+from tfckpt_formats.engine import bytes_of
+from tfckpt_formats.interchange import MANIFEST_NAME, keras_writing
+from tfckpt_formats.interchange.hdf5_walking import MOST_DEPTH, bound_metadata_cache, groups_of
 from tfckpt_formats.interchange.packing import dtype_refusal, escaped, is_utf8, pack
 from tfckpt_formats.interchange.streams import counted_chunks, existing_file, shielded
 from tfckpt_formats.registry import Output
-from tfckpt_formats.slices import CHUNK_BYTES, chunk_boxes
 from tfckpt_formats.storage import Location
 from tfckpt_formats.stored import StoredTensor
 
@@ -31,7 +29,6 @@ _HELD = {dtype.name for dtype in dtypes.ALL if dtype is not dtypes.resource}
 _MOST_RANK = 32  # HDF5's own limit.
 _MOST_NAME_CHARACTERS = 16_000  # A link's name and its address must fit in 64 KiB.
 _UNFIT_NAME = re.compile(r"\0|(^|/)\.?(/|\Z)")  # NUL, or a part that is empty or a dot.
-_KERAS_PATH = re.compile(r"(.*/)?vars/[^/]+", re.DOTALL)
 
 occupied = existing_file
 
@@ -45,7 +42,7 @@ def refusal(tensor: StoredTensor) -> str | None:
 
 
 def write(checkpoint: Checkpoint, output: Output) -> Location:
-    _require_fit_for_keras(checkpoint, output.target)
+    keras_writing.require_loadable(checkpoint, output.target)
     packed = pack(checkpoint, _escapes, keeps_order=False)
     file = output.staging.create(output.target.name, seekable=True)
     numbers = []
@@ -58,6 +55,7 @@ def write(checkpoint: Checkpoint, output: Output) -> Location:
             else:
                 numbers.append((_set_aside(root, key, tensor), tensor))
             shield.raise_failure()
+        keras_writing.add_structure(root, checkpoint, output.target)
     for offset, tensor in numbers:
         if tensor.size:
             file.stream.seek(offset)
@@ -67,26 +65,15 @@ def write(checkpoint: Checkpoint, output: Output) -> Location:
     return output.target
 
 
-def _require_fit_for_keras(checkpoint: Checkpoint, target: Location) -> None:
-    if not target.name.lower().endswith(".weights.h5"):
-        return
-    for name, tensor in checkpoint.tensors.items():
-        if not _KERAS_PATH.fullmatch(name) and not is_bookkeeping(tensor):
-            raise InvalidArgumentError(
-                f"{target}: Keras looks in a .weights.h5 for paths such as 'layers/dense/vars/0', "
-                f"and would not find {name!r}. Rename the tensors, or end the name in plain .h5."
-            )
-
-
 def _escapes(names: Collection[str]) -> dict[str, str]:
     """A dataset cannot be a group too. So beside `a/w`, `a/w/Adam` becomes `a/w%2FAdam`."""
     fit = {name for name in names if _is_path(name)}
-    taken = {".", "", *names, *(group for name in fit for group in _groups_of(name))}
+    taken = {".", "", *names, *(group for name in fit for group in groups_of(name))}
     keys = {}
     for name in names:
         if name not in fit:
             keys[name] = escaped(name, taken)
-        elif blocker := next((group for group in _groups_of(name) if group in fit), None):
+        elif blocker := next((group for group in groups_of(name) if group in fit), None):
             folder = blocker[: blocker.rfind("/") + 1]
             keys[name] = escaped(name.removeprefix(folder), taken, folder)
     return keys
@@ -95,10 +82,6 @@ def _escapes(names: Collection[str]) -> dict[str, str]:
 def _is_path(name: str) -> bool:
     is_modest = len(name) <= _MOST_NAME_CHARACTERS and name.count("/") <= MOST_DEPTH
     return is_modest and is_utf8(name) and not _UNFIT_NAME.search(name)
-
-
-def _groups_of(name: str) -> Iterator[str]:
-    return (name[: slash.start()] for slash in re.finditer("/", name))
 
 
 @cache
@@ -132,18 +115,13 @@ def _write_strings(
     root: Any, key: str, tensor: StoredTensor, advance: Callable[[int], None]
 ) -> None:
     """HDF5's strings end at a NUL, so if any has one, each is stored as a vector of bytes."""
-    strings = tensor.read()
-    has_nul = any(b"\0" in string for string in strings.flat)
+    has_nul = any(b"\0" in b"".join(chunk) for chunk in tensor.chunks())
     stored = h5py.vlen_dtype(np.uint8) if has_nul else h5py.string_dtype("ascii")
-    dataset = root.create_dataset(key, tensor.shape, stored, track_times=False)
-    for box in chunk_boxes(tensor.shape, tensor.dtype, CHUNK_BYTES):
-        window = strings[*box.index, ...]
-        dataset.write_direct(
-            (_as_vectors(window) if has_nul else window.copy()).view(stored), None, box.index
-        )
-    advance(tensor.nbytes)
-
-
-def _as_vectors(strings: Array) -> Array:
-    vectors = (np.frombuffer(string, np.uint8) for string in strings.flat)
-    return np.fromiter(vectors, object, strings.size).reshape(strings.shape)
+    dataset = root.create_dataset(key, tensor.shape, stored, track_times=False).id
+    place, written = dataset.get_space(), 0
+    for chunk in counted_chunks(tensor, advance):
+        if tensor.shape:
+            positions = np.arange(written, written := written + len(chunk))
+            place.select_elements(np.column_stack(np.unravel_index(positions, tensor.shape)))
+        items = (np.frombuffer(string, np.uint8) for string in chunk) if has_nul else chunk
+        dataset.write(h5s.create_simple(chunk.shape), place, np.fromiter(items, stored, len(chunk)))

@@ -1,6 +1,6 @@
 """NumPy's .npz: a zip with one member KEY.npy per array.
 
-    \\x93NUMPY | version | header size | {'descr': '<f4', 'fortran_order': False, 'shape': ()} | data
+    magic | version | header size | {'descr': '<f4', 'fortran_order': False, 'shape': ()} | data
 
 The manifest, where one is needed, is the array `__tfckpt__`: its JSON text, as bytes.
 """
@@ -43,7 +43,7 @@ _USUAL_HEADER_BYTES = 128
 _MOST_HEADER_BYTES = 10_000  # NumPy's own limit.
 _MOST_NAME_CHARACTERS = 16_000  # A zip counts a name's bytes in 16 bits.
 # Zip readers change NUL and the backslash, and unzipping the rest would leave the folder.
-_UNFIT_NAME = re.compile(r"[\0\\]|^/|^\w:|(^|/)\.\./")
+_UNFIT_NAME = re.compile(r"[\0\\]|^(\w:)?/|(^|/)\.\./")
 
 occupied = existing_file
 
@@ -72,6 +72,8 @@ def contents(file: File, verify: bool) -> Contents:
             member.verify(key)
         else:
             arrays.append(_array(member, key, header, verify))
+    if listed and not arrays and manifest is None:
+        raise UnsupportedError(f"{file.path}: this zip archive holds no .npy arrays. Unpack it.")
     return Contents(arrays, manifest, fingerprint(listed))
 
 

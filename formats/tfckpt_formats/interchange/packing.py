@@ -59,7 +59,7 @@ class Packed:
         return text
 
     def split(self, most_bytes: int) -> list["Packed"]:
-        """Files filled up to a size. An array is never cut, so a larger one is alone in its file."""
+        """Files filled up to a size. An array is never cut, so a larger one gets its own file."""
         files, filled = [Packed([], self.strings, self.shard_count)], 0
         for member in self.members:
             if filled and filled + member.tensor.nbytes > most_bytes:

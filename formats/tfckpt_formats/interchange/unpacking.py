@@ -6,7 +6,6 @@ whose array is gone means nothing, and one whose array has another dtype or shap
 
 import base64
 from collections.abc import Iterator
-from math import prod
 from typing import Any
 
 from tfckpt_formats import dtypes, limits
@@ -17,6 +16,7 @@ from tfckpt_formats.faults import Fault, MalformedError
 from tfckpt_formats.interchange import MANIFEST_VERSION
 from tfckpt_formats.interchange.contents import Contents, checked_name, counts, json_object
 from tfckpt_formats.slices import CHUNK_BYTES, DecodedSlice, StoredSlice
+from tfckpt_formats.storage import MemoryFile
 from tfckpt_formats.stored import StoredTensor, WindowSlice
 
 _MANIFEST = "its tfckpt manifest"
@@ -169,8 +169,9 @@ class _RawVariants(StoredSlice):
         from tfckpt_formats.bundle.strings import variants_checksum
 
         data = self._raw.read().tobytes()
+        file = MemoryFile(self._raw.path, data)
         try:
-            if variants_checksum(data, prod(self.shape)) != self._crc:
+            if variants_checksum(file, 0, file.size, self.box.size) != self._crc:
                 raise MalformedError("its checksum does not match, so its variants are corrupt")
         except MalformedError as error:
             raise Fault("checksum", self._raw.path, str(error), (self.name,)).error() from None

@@ -1,0 +1,90 @@
+"""Opening an HDF5 file and walking its links, without following any that leaves the file."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import h5py
+from h5py import h5d, h5g, h5l, h5o
+
+from tfckpt_formats import limits
+from tfckpt_formats.errors import CheckpointError, UnsupportedError
+from tfckpt_formats.faults import MalformedError
+from tfckpt_formats.storage import File
+
+MOST_DEPTH = 100  # Of groups.
+_CHUNK_CACHE_BYTES = 64 << 20
+_METADATA_CACHE_BYTES = 1 << 20  # As stored. In memory it takes many times that.
+
+
+def opened(file: File) -> Any:
+    root = h5py.File(file.stream(), "r", rdcc_nbytes=_CHUNK_CACHE_BYTES, rdcc_nslots=10_007)
+    bound_metadata_cache(root)
+    return root
+
+
+def bound_metadata_cache(root: Any) -> None:
+    config = root.id.get_mdc_config()
+    config.set_initial_size = True
+    config.initial_size = config.min_size = config.max_size = _METADATA_CACHE_BYTES
+    root.id.set_mdc_config(config)
+
+
+@contextmanager
+def library_errors() -> Iterator[None]:
+    try:
+        yield
+    except CheckpointError:
+        raise
+    except Exception as error:  # h5py maps libhdf5's errors to most of the built-in ones.
+        raise MalformedError(f"it is truncated or corrupt (HDF5: {error!s:.200})") from None
+
+
+def walk(root: Any, file: File) -> Iterator[tuple[str, Any]]:
+    """The paths and h5py ids of datasets and groups. A group is entered by its first path alone."""
+    waiting, entered, aliases = [b""], {h5o.get_info(root.id).addr}, []
+    while waiting:
+        prefix = waiting.pop()
+        limits.require_within(prefix.count(b"/"), MOST_DEPTH, "the depth of its groups")
+        group, inner = h5g.open(root.id, b"/" + prefix), []
+        for name, kind, address in _links(group):
+            path = prefix + name
+            if kind == h5l.TYPE_SOFT:
+                aliases.append(path)
+            elif kind != h5l.TYPE_HARD:
+                raise UnsupportedError(
+                    f"{file.path}: {_text(path)!r} is an external link, and tfckpt opens no file "
+                    "that another names. Copy the data into this file."
+                )
+            elif isinstance(node := h5o.open(group, name), h5d.DatasetID):
+                yield _text(path), node
+            elif isinstance(node, h5g.GroupID) and address not in entered:
+                entered.add(address)
+                inner.append(path + b"/")
+                yield _text(path), node
+        waiting += reversed(inner)
+    # Only now is it known that no soft link leads through an external one.
+    for path in aliases:
+        if isinstance(target := root.get(path), h5py.Dataset):
+            yield _text(path), target.id
+
+
+def is_dataset(node: Any) -> bool:
+    return isinstance(node, h5d.DatasetID)
+
+
+def _links(group: Any) -> list[tuple[bytes, int, int]]:
+    links: list[tuple[bytes, int, int]] = []
+    group.links.iterate(lambda name, info: links.append((name, info.type, info.u)), info=True)
+    if any(b"/" in name for name, _, _ in links):  # Opening it would walk through unseen links.
+        raise MalformedError("it is corrupt: the name of a link holds a slash")
+    return links
+
+
+def _text(path: bytes) -> str:
+    return path.decode("utf-8", "surrogateescape")
+
+
+def groups_of(path: str) -> Iterator[str]:
+    """The groups that a path lies in, from the outermost."""
+    return (path[:at] for at, character in enumerate(path) if character == "/")
