@@ -85,8 +85,10 @@ def decode_graph(message: Any) -> Graph:
         return Function(
             signature.name,
             parameters,
-            tuple(parse_ref(function.ret[result.name]) for result in signature.output_arg),
-            tuple(dtypes.from_enum(result.type) for result in signature.output_arg),
+            {
+                one.name: (parse_ref(function.ret[one.name]), dtypes.from_enum(one.type))
+                for one in signature.output_arg
+            },
             tuple(sorted(function.control_ret.values())),
             Graph(_decode_nodes(function.node_def), library, producer),
         )
@@ -140,11 +142,9 @@ def _encode_function(function: Function, message: Any) -> None:
     signature.is_stateful = bool(function.effects)
     for name, dtype in function.parameters.items():
         signature.input_arg.add(name=name, type=dtype.as_datatype_enum)
-    for place, (ref, dtype) in enumerate(
-        zip(function.results, function.result_dtypes, strict=True)
-    ):
-        signature.output_arg.add(name=f"result_{place}", type=dtype.as_datatype_enum)
-        message.ret[f"result_{place}"] = spell(ref)
+    for name, (ref, dtype) in function.results.items():
+        signature.output_arg.add(name=name, type=dtype.as_datatype_enum)
+        message.ret[name] = spell(ref)
     for name in function.effects:
         signature.control_output.append(name)
         message.control_ret[name] = name

@@ -8,7 +8,9 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from tfckpt_formats.errors import DataLossError
+from tfckpt_formats.impostors import impostor
 from tfckpt_formats.protos import message_class
+from tfckpt_formats.storage import Location, MemoryFile
 
 MAX_FILE_BYTES = 2**31 - 1  # Protobuf's own limit.
 
@@ -22,12 +24,12 @@ _KIND_BY_FIRST_FIELD = {
 }
 
 
-def parse_metagraphs(data: bytes, name: str) -> list[Any]:
-    """The `MetaGraphDef` messages of the file `name`. Its content decides how it is read."""
-    if data.startswith(b"version https://git-lfs"):
-        raise DataLossError(
-            f"{name} is a Git LFS pointer, not the file itself. Fetch it with `git lfs pull`."
-        )
+def read_metagraphs(location: Location) -> list[Any]:
+    """The `MetaGraphDef` messages of a file. Its content decides how it is read."""
+    data = location.read_bytes(MAX_FILE_BYTES)
+    name = str(location)
+    if fault := impostor(MemoryFile(name, data[:512])):
+        raise fault.error()
     if data.startswith((b"\xff\xfe", b"\xfe\xff")):
         raise DataLossError(f"{name} is UTF-16 text. Save it as UTF-8.")
     found = _parse_binary(data, name) if _BINARY.search(data, 0, 4096) else _parse_text(data, name)

@@ -50,8 +50,7 @@ class Function:
 
     name: str
     parameters: Mapping[str, DType]
-    results: tuple[Ref, ...]
-    result_dtypes: tuple[DType, ...]
+    results: Mapping[str, tuple[Ref, DType]]
     effects: tuple[str, ...]  # Nodes that run at every call, whichever results are wanted.
     graph: Graph
 

@@ -1,0 +1,81 @@
+"""What a node's op and attributes say about its outputs, without running it."""
+
+from __future__ import annotations
+
+from tfckpt.eager.graph import legacy
+from tfckpt.eager.registry import OpDef, lookup
+from tfckpt.eager.signatures import Arg
+from tfckpt_formats.dtypes import DType
+from tfckpt_formats.errors import DataLossError
+from tfckpt_formats.graphs.structure import Node, Ref
+
+# Ops that the planner handles itself have no definition. To look for one would import every op.
+_SINGLE = frozenset(
+    {"Const", "Placeholder", "PlaceholderV2", "PlaceholderWithDefault", "Variable", "VariableV2"}
+    | {"Identity", "Enter", "Exit", "NextIteration", "LoopCond", *legacy.REWRITTEN}
+)
+_UNDEFINED = _SINGLE | {
+    "Switch",
+    "Merge",
+    "RestoreV2",
+    "PartitionedCall",
+    "StatefulPartitionedCall",
+}
+_SECOND_OUTPUTS = ("output_true", "value_index")
+_USUAL_TYPE_ATTRS = ("dtype", "component_types", "output_types", "dtypes", "Tout", "T")
+
+
+def _definition(node: Node) -> OpDef | None:
+    return None if node.op in _UNDEFINED else lookup(legacy.RENAMED.get(node.op, node.op))
+
+
+def flat_position(node: Node, ref: Ref) -> int:
+    """Which of a node's outputs a reference means. In a function they come in named groups."""
+    if not ref.group:
+        return ref.position
+    definition = _definition(node)
+    if definition is None:
+        return ref.position + (ref.group in _SECOND_OUTPUTS)
+    if len(definition.outputs) == 1:
+        return ref.position
+    position = ref.position
+    for arg in definition.outputs:
+        if arg.name == ref.group:
+            return position
+        position += _length(node, arg)
+    raise DataLossError(f"the {node.op} node {node.name!r} has no output named {ref.group!r}")
+
+
+def _length(node: Node, arg: Arg) -> int:
+    if not arg.is_list:
+        return 1
+    given = node.attrs.get(arg.count_attr or arg.list_attr or "", 0)
+    return len(given) if isinstance(given, tuple) else given if isinstance(given, int) else 0
+
+
+def output_count(node: Node) -> int | None:
+    if definition := _definition(node):
+        return sum(_length(node, arg) for arg in definition.outputs)
+    if isinstance(results := node.attrs.get("Tout"), tuple):
+        return len(results)
+    return 1 if node.op in _SINGLE else 2 if node.op in ("Switch", "Merge") else None
+
+
+def output_dtype(node: Node, position: int) -> DType | None:
+    """The dtype of an output, if the node tells."""
+    definition = _definition(node)
+    if definition is None:
+        declared = next((node.attrs[n] for n in _USUAL_TYPE_ATTRS if n in node.attrs), None)
+        return _pick(declared, position)
+    for arg in definition.outputs:
+        if position < _length(node, arg):
+            declared = node.attrs.get(arg.type_attr or arg.list_attr or "", arg.default)
+            return arg.dtype or _pick(declared, position)
+        position -= _length(node, arg)
+    return None
+
+
+def _pick(declared: object, position: int) -> DType | None:
+    if isinstance(declared, tuple) and position < len(declared):
+        declared = declared[position]
+    return declared if isinstance(declared, DType) else None
