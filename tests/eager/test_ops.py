@@ -66,8 +66,8 @@ def is_differentiated(case):
 
 
 def has_differences(case):
-    rule = registry.find(case.op).grad
-    ruled = rule not in (None, registry.undefined_gradient)
+    op = registry.find(case.op)
+    ruled = op.composite or op.grad not in (None, registry.undefined_gradient)
     return ruled and case.numeric and is_differentiated(case)
 
 

@@ -130,7 +130,9 @@ DRAWS = [
 def namesake(tf, name):
     if name in RANDOM:
         return getattr(tf.random, RANDOM[name])
-    return next(getattr(m, name) for m in (tf, tf.math, tf.nn, tf.linalg) if hasattr(m, name))
+    return next(
+        getattr(m, name) for m in (tf, tf.math, tf.nn, tf.linalg, tf.debugging) if hasattr(m, name)
+    )
 
 
 def test_every_function_is_called_and_documented():

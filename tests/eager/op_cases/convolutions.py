@@ -15,7 +15,7 @@ DILATED = {**SAME, "dilations": [1, 2, 3, 1]}
 CHANNELS_FIRST = {"strides": [1, 1, 2, 2], "padding": "SAME", "data_format": "NCHW"}
 SOLID = {"strides": [1, 2, 1, 2, 1], "padding": "SAME"}
 SOLID_CHANNELS_FIRST = {"strides": [1, 1, 1, 2, 1], "padding": "VALID", "data_format": "NCDHW"}
-SOLID_DILATED = {"strides": [1] * 5, "padding": "VALID", "dilations": [1, 1, 1, 3, 1]}
+SOLID_DILATED = {"strides": [1] * 5, "padding": "VALID", "dilations": [1, 3, 2, 2, 1]}
 DEPTHWISE = "DepthwiseConv2dNative"
 
 # Where TensorFlow has no CPU kernel of its own, it is asked to compile one.

@@ -9,6 +9,12 @@ POSITIVE = ["Sqrt", "Rsqrt", "Log", "Log1p", "Reciprocal", "Inv"]
 WITHIN_ONE = ["Asin", "Acos", "Atanh", "Tan", "Erfinv", "Ndtri"]
 WITH_COMPLEX = ["Neg", "Square", "Exp", "Log", "Sqrt", "Rsqrt", "Sin", "Tanh", "Sigmoid", "Sign"]
 
+
+def added(tf, inputs, shape):
+    """Only TensorFlow's graph optimizer knows how to run AccumulateNV2."""
+    return tf.add_n(inputs)
+
+
 CASES = [
     *(case(op, floats(3, 4)) for op in ANYWHERE),
     *(case(op, floats(3, 4, low=0.3, high=3)) for op in POSITIVE),
@@ -90,6 +96,7 @@ CASES += [
     case("ApproximateEqual", f32([1, 2]), f32([1.05, 2.5]), tolerance=0.1),
     case("AddN", [floats(2, 3), floats(2, 3, low=0), floats(2, 3, high=0)]),
     case("AddN", [floats(0)]),
+    case("AccumulateNV2", [floats(2), floats(2, low=0)], shape=[2]).but(oracle=added),
     refused("AddN", [floats(2, 3), floats(3)]),
     case("ClipByValue", floats(3, 4), -1.0, 1.0),
     case("ClipByValue", floats(3, 4), floats(3, 4, high=-0.5), floats(3, 4, low=0.5)),

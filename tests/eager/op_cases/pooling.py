@@ -38,6 +38,14 @@ CASES = [
     case("MaxPool", IMAGE, **EXPLICIT),
     case("MaxPool", FLAT, **STRIDED).but(numeric=False),
     case("MaxPool", ints(1, 5, 5, 2, low=-9, high=0), **STRIDED),
+    case(
+        "Dilation2D",
+        IMAGE,
+        floats(2, 3, 3),
+        strides=[1, 2, 1, 1],
+        rates=[1, 1, 2, 1],
+        padding="SAME",
+    ).but(gradient=False),
     case("MaxPoolV2", IMAGE, *WINDOW, padding="SAME"),
     *(
         case("MaxPoolWithArgmax", IMAGE, include_batch_in_index=batch, **STRIDED)

@@ -58,6 +58,7 @@ CASES = [
     refused("Einsum", [floats(2, 3), floats(4, 2)], equation="ij,jk->ik"),
     refused("Einsum", [floats(2, 3)], equation="ijk->i"),
     refused("Einsum", [floats(2, 3)], equation="ij"),
+    case("SparseMatMul", floats(3, 2), floats(3, 4), transpose_a=True, a_is_sparse=True),
     case("Cross", floats(2, 3), floats(2, 3, low=0)),
     refused("Cross", floats(2), floats(2)),
 ]

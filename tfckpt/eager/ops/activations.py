@@ -38,10 +38,8 @@ def _activation(
 
     def second_grad(call: Call, g: Tensor) -> Any:
         first, at = call.inputs
-        return (
-            lambda: run(f"{name}Grad", g, at, **pick(call, "alpha")),
-            curve and (lambda: g * first * curve(at)),
-        )
+        for_first = run(f"{name}Grad", g, at, **pick(call, "alpha"))
+        return for_first, g * first * curve(at) if curve and call.needs[1] else None
 
     define(
         f"{name}(features: T) -> activations: T",
@@ -127,7 +125,7 @@ _activation(
 def _centred(logits: Array) -> Array:
     if not logits.ndim:
         raise ValueError("the logits must have rank 1 or more, not 0")
-    result: Array = logits - np.maximum.reduce(logits, -1, None, None, True, -np.inf)
+    result: Array = logits - np.maximum.reduce(logits, -1, keepdims=True, initial=-np.inf)
     return result
 
 
@@ -145,13 +143,13 @@ def softmax_grad(probabilities: Tensor, g: Tensor) -> Tensor:
 def _softmax(logits: Array) -> Array:
     result = _centred(logits)
     np.exp(result, out=result)
-    result /= np.add.reduce(result, -1, None, None, True)
+    result /= np.add.reduce(result, -1, keepdims=True)
     return result
 
 
 def log_softmax(logits: Array) -> Array:
     result = _centred(logits)
-    result -= np.log(np.add.reduce(np.exp(result), -1, None, None, True))
+    result -= np.log(np.add.reduce(np.exp(result), -1, keepdims=True))
     return result
 
 

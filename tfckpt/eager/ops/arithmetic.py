@@ -30,9 +30,9 @@ def _binary(
         values = (x, y, call.output)
         if g.dtype.is_complex:
             values = (conj(x), conj(y), conj(call.output))
-        return rules and (
-            lambda: sum_to(rules[0](g, *values), x),
-            lambda: sum_to(rules[1](g, *values), y),
+        return tuple(
+            sum_to(rule(g, *values), source) if needed else None
+            for rule, source, needed in zip(rules or (), (x, y), call.needs, strict=True)
         )
 
     signature = f"{name}({inputs}) -> z: T"
@@ -175,6 +175,18 @@ define(
     widen=True,
     checked=True,
 )
+
+
+@define(
+    "AccumulateNV2(inputs: N*T) -> sum: T",
+    T=NUMBER,
+    shape=lambda inputs, *, shape: merge(shape, equal_shape(*inputs)),
+    grad=lambda call, g: [g] * len(call.inputs[0]),
+    widen=True,
+    checked=True,
+)
+def _accumulate(inputs: list[Array], *, shape: Shape) -> Any:
+    return reduce(np.add, inputs)
 
 
 def _clip_shape(t: TensorSpec, low: TensorSpec, high: TensorSpec) -> Shape:

@@ -60,7 +60,7 @@ def _range_length(start: Array, limit: Array, delta: Array) -> int:
         raise ValueError(f"steps of {step} never lead from {first} to {last}")
     if isinstance(step, int):
         return len(range(first, last, step))
-    return math.ceil(((limit - start) / delta).item())  # Rounded in the inputs' own precision.
+    return math.ceil(float((limit - start) / delta))  # Rounded in the inputs' own precision.
 
 
 def _range_shape(start: TensorSpec, limit: TensorSpec, delta: TensorSpec) -> Shape:

@@ -24,7 +24,7 @@ define(
 
 def _logits_grad(call: Call, g_loss: Tensor, g_backprop: Tensor) -> Tensor:
     curvature = softmax_grad(run("Softmax", call.inputs[0]), g_backprop)
-    return run("ExpandDims", g_loss, -1) * call.outputs[1] + curvature
+    return run("Mul", run("ExpandDims", g_loss, -1), call.outputs[1]) + curvature
 
 
 def _dense_shape(features: TensorSpec, labels: TensorSpec) -> list[Shape]:

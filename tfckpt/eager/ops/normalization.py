@@ -115,14 +115,22 @@ def _signature(name: str, kind: str) -> str:
     ).replace(": U", f": {kind}")
 
 
-_RULES: dict[str, Any] = {"T": FLOAT, "grad": _fused_grad, "widen": True, "checked": True}
-define(_signature("FusedBatchNorm", "T"), _fused, shape=_fused_shapes, **_RULES)
-define(_signature("FusedBatchNormV2", "U"), _fused, U=FLOAT, shape=_fused_shapes, **_RULES)
+_RULES: dict[str, Any] = {"T": FLOAT, "widen": True, "checked": True}
+define(_signature("FusedBatchNorm", "T"), _fused, shape=_fused_shapes, grad=_fused_grad, **_RULES)
+define(
+    _signature("FusedBatchNormV2", "U"),
+    _fused,
+    U=FLOAT,
+    shape=_fused_shapes,
+    grad=_fused_grad,
+    **_RULES,
+)
 define(
     _signature("FusedBatchNormV3", "U") + ", reserve_space_3: U",
     wraps(_fused)(lambda *inputs, **attrs: (*_fused(*inputs, **attrs), np.float32(0))),
     U=FLOAT,
     shape=lambda *inputs, **attrs: [*_fused_shapes(*inputs, **attrs), None],
+    grad=_fused_grad,
     **_RULES,
 )
 
@@ -143,7 +151,9 @@ def _global_grad(call: Call, g: Tensor) -> Any:
 
 @define(
     "BatchNormWithGlobalNormalization(t: T, m: T, v: T, beta: T, gamma: T) -> result: T",
-    **(_RULES | {"shape": _global_shape, "grad": _global_grad}),
+    shape=_global_shape,
+    grad=_global_grad,
+    **_RULES,
 )
 def _global(
     t: Array,
@@ -159,7 +169,7 @@ def _global(
     return _normalize(t, mean, factor, beta)
 
 
-def _lrn_grad(call: Call, g: Tensor) -> Tensor:
+def _lrn_grad(call: Call, g: Tensor) -> Any:
     x = call.inputs[0]
     radius, bias, alpha, beta = (call.attrs[n] for n in ("depth_radius", "bias", "alpha", "beta"))
     places = run("Range", 0, shape_of(x)[3], 1)
@@ -170,7 +180,9 @@ def _lrn_grad(call: Call, g: Tensor) -> Tensor:
 
 @define(
     "LRN(input: T=float32) -> output: T",
-    **(_RULES | {"shape": lambda x: ranked(x.shape, 4, "the input"), "grad": _lrn_grad}),
+    shape=lambda x: ranked(x.shape, 4, "the input"),
+    grad=_lrn_grad,
+    **_RULES,
 )
 def _lrn(
     x: Array, *, depth_radius: int = 5, bias: float = 1.0, alpha: float = 1.0, beta: float = 0.5

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any, Literal
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from tfckpt.eager.ops.attributes import attribute_names, configured
 from tfckpt.eager.ops.derivatives import pick, run, shape_of, value_of
 from tfckpt.eager.ops.numerics import pools
-from tfckpt.eager.ops.shape_rules import merge, ranked, sizes, spelled_shape
+from tfckpt.eager.ops.shape_rules import merge, merge_dim, ranked, sizes, spelled_shape
 from tfckpt.eager.ops.windowing import Layout
 from tfckpt.eager.registry import FLOAT, INDEX, REAL, Array, Call, define
 from tfckpt.eager.specs import Shape, TensorSpec, same_shape
@@ -56,9 +57,9 @@ def _pooled_shape(layout: Layout, x: TensorSpec, *others: TensorSpec) -> Shape:
     return _pooled_dims(layout, x.shape)
 
 
-def _pool(layout: Layout, x: Array, reduce: Callable[..., Array]) -> Array:
+def _pool(layout: Layout, x: Array, summary: Callable[..., Array]) -> Array:
     x = layout.to_last(x)
-    return layout.from_last(reduce(x, layout.windows(x.shape[1:-1])))
+    return layout.from_last(summary(x, layout.windows(x.shape[1:-1])))
 
 
 def _max_pool(layout: Layout, x: Array) -> Array:
@@ -157,6 +158,31 @@ _average("AvgPool", "value", _planar)
 _average("AvgPool3D", "input", _solid)
 _maximum("MaxPool", _explicit, _planar)
 _maximum("MaxPool3D", _solid, _solid, original="TInput")
+
+
+def _dilating(*, strides: Sequence[int], rates: Sequence[int], padding: Padding) -> Layout:
+    return Layout.read("NHWC", strides, padding, dilations=rates)
+
+
+@configured(_dilating)
+def _dilation_shape(layout: Layout, x: TensorSpec, filters: TensorSpec) -> Shape:
+    batch, space, channels = layout.split(x.shape)
+    dims = ranked(filters.shape, 3, "the filter")
+    return layout.output_dims(batch, space, dims[:2], merge_dim(channels, dims[2], "the depths"))
+
+
+@define(
+    "Dilation2D(input: T, filter: T) -> output: T",
+    T=FLOAT,
+    shape=_dilation_shape,
+    widen=True,
+    checked=True,
+)
+@configured(_dilating)
+def _dilation(layout: Layout, x: Array, filters: Array) -> Any:
+    windows = layout.windows(x.shape[1:-1], filters.shape[:2])
+    heights = filters.reshape(-1, filters.shape[2])
+    return reduce(np.maximum, map(np.add, windows.taps(windows.pad(x, -np.inf)), heights))
 
 
 def _max_pool_v2_shape(

@@ -114,6 +114,26 @@ _batched(
 )
 
 
+def _sparse_matmul_grad(call: Call, g: Tensor) -> Any:
+    a, b = call.inputs
+    flags = ("transpose_a", "transpose_b")
+    for_a, for_b = _product_grads("MatMul", flags, call, cast_like(a, g), cast_like(b, g), g)
+    return lambda: cast_like(for_a(), a), lambda: cast_like(for_b(), b)
+
+
+# Despite its name it takes dense matrices, with hints that they hold many zeros.
+define(
+    "SparseMatMul(a: Ta, b: Tb) -> product: float32",
+    _matmul,
+    Ta="float32 bfloat16",
+    Tb="float32 bfloat16",
+    shape=_matmul_shape,
+    grad=_sparse_matmul_grad,
+    widen=True,
+    ignore="a_is_sparse b_is_sparse",
+)
+
+
 def _cross_shape(a: TensorSpec, b: TensorSpec) -> Shape:
     shape = equal_shape(a, b)
     require_rank(shape, 1, "the inputs")

@@ -106,8 +106,14 @@ def _extreme_grad(call: Call, g: Tensor) -> Tensor:
     return g * (winners / run("Sum", winners, axes, keep_dims=True))
 
 
+def _sum(x: Array, axes: Axes, keep: bool) -> Any:
+    """Integers are summed in 64 bits."""
+    add: np.ufunc = np.add
+    return add.reduce(x, axes, keepdims=keep)
+
+
 def _mean(x: Array, axes: Axes, keep: bool) -> Any:
-    total = np.add.reduce(x, axes, None, None, keep)
+    total = _sum(x, axes, keep)
     count = x.size // total.size if total.size else 1
     if x.dtype.kind in "iu":
         return np.sign(total) * (np.abs(total) // max(count, 1))
@@ -115,15 +121,17 @@ def _mean(x: Array, axes: Axes, keep: bool) -> Any:
 
 
 def _norm(x: Array, axes: Axes, keep: bool) -> Any:
-    return np.sqrt(np.add.reduce(x * x.conj(), axes, None, None, keep))
+    return np.sqrt(_sum(x * x.conj(), axes, keep))
 
 
 def _plain(ufunc: np.ufunc) -> Reducer:
-    return lambda x, axes, keep: ufunc.reduce(x, axes, x.dtype, None, keep)
+    return lambda x, axes, keep: ufunc.reduce(x, axes, x.dtype, keepdims=keep)
 
 
 def _extreme(ufunc: np.ufunc, end: int) -> Reducer:
-    return lambda x, axes, keep: ufunc.reduce(x, axes, None, None, keep, extremes(x.dtype)[end])
+    return lambda x, axes, keep: ufunc.reduce(
+        x, axes, keepdims=keep, initial=extremes(x.dtype)[end]
+    )
 
 
 _reduction("Sum", _plain(np.add), _sum_grad)

@@ -1,5 +1,6 @@
 """Reductions over the rows that share an id."""
 
+import importlib
 import math
 from collections.abc import Callable
 from typing import Any
@@ -23,9 +24,7 @@ def _start(ufunc: np.ufunc, dtype: DType) -> Any:
     """What a segment holds before any row: for extremes, the far end of the finite range."""
     if ufunc.identity is not None:
         return ufunc.identity
-    limits: Any = np
-    if dtype.extended:
-        import ml_dtypes as limits
+    limits = importlib.import_module("ml_dtypes" if dtype.extended else "numpy")
     info = limits.iinfo(dtype.numpy) if dtype.is_integer else limits.finfo(dtype.numpy)
     return info.min if ufunc is np.maximum else info.max
 

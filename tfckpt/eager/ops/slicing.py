@@ -152,7 +152,7 @@ def _unpack_shape(x: TensorSpec, *, num: int, axis: int) -> list[list[Shape]]:
     checked=True,
 )
 def _unpack(x: Array, *, num: int, axis: int = 0) -> list[Array]:
-    lead = (slice(None),) * (axis % x.ndim)
+    lead: tuple[Any, ...] = (slice(None),) * (axis % x.ndim)
     return [x[(*lead, place, ...)] for place in range(num)]
 
 

@@ -13,21 +13,28 @@ from tfckpt.eager.ops.numerics import Array
 from tfckpt.eager.ops.numerics.windows import Windows
 
 # Unrolled windows are several times the size of the image, so they are made a piece at a time.
-_PIECE_BYTES = 8 << 20
+# Larger pieces leave the cache, and the allocator takes fresh pages for each.
+_PIECE_BYTES = 2 << 20
 
 
-def _pieces(view: Array) -> Iterator[tuple[int | slice, ...]]:
+def _piece_bytes(matrix: Array) -> int:
+    """BLAS repacks the filters for each piece, so large filters call for large pieces."""
+    return max(_PIECE_BYTES, 4 * matrix.nbytes)
+
+
+def _pieces(view: Array, matrix: Array) -> Iterator[tuple[int | slice, ...]]:
     """Indices that cut windows into runs of whole images, or else runs of one image's rows."""
     batch, rows = view.shape[:2]
-    rows_at_once = max(_PIECE_BYTES * batch * rows // view.nbytes, 1)
+    rows_at_once = max(_piece_bytes(matrix) * batch * rows // view.nbytes, 1)
     if rows_at_once >= rows:
         step = rows_at_once // rows
         for start in range(0, batch, step):
             yield (slice(start, start + step),)
     else:
+        step = math.ceil(rows / math.ceil(rows / rows_at_once))
         for image in range(batch):
-            for start in range(0, rows, rows_at_once):
-                yield image, slice(start, start + rows_at_once)
+            for start in range(0, rows, step):
+                yield image, slice(start, start + step)
 
 
 def _groups(channels: int, outputs: int, groups: int) -> Iterator[tuple[slice, slice]]:
@@ -39,11 +46,11 @@ def _groups(channels: int, outputs: int, groups: int) -> Iterator[tuple[slice, s
 
 def _dense(view: Array, filters: Array, shape: tuple[int, ...]) -> Array:
     matrix = filters.reshape(-1, shape[-1])
-    if view.nbytes <= _PIECE_BYTES or view.flags.c_contiguous:
+    if view.nbytes <= _piece_bytes(matrix) or view.flags.c_contiguous:
         product: Array = view.reshape(-1, len(matrix)) @ matrix
         return product.reshape(shape)
     result = np.empty(shape, view.dtype)
-    for piece in _pieces(view):
+    for piece in _pieces(view, matrix):
         target = result[piece].reshape(-1, shape[-1])
         np.matmul(view[piece].reshape(-1, len(matrix)), matrix, out=target)
     return result
@@ -95,7 +102,8 @@ def input_gradient(gradient: Array, filters: Array, windows: Windows, channels: 
 
     def spread(tap: Array) -> Array:
         if ins == 1 and groups == outputs:
-            return gradient * tap[0]
+            scaled: Array = gradient * tap[0]
+            return scaled
         part: Array = grouped @ tap.reshape(ins, groups, -1).transpose(1, 2, 0)
         return part.swapaxes(0, 1).reshape(shape)
 
@@ -116,7 +124,7 @@ def filter_gradient(x: Array, gradient: Array, windows: Windows, ins: int) -> Ar
         else:
             view = windows.view(windows.pad(x))
             for inputs, outs in _groups(x.shape[-1], outputs, groups):
-                for piece in _pieces(view):
+                for piece in _pieces(view, result):
                     patches = view[piece][..., inputs].reshape(-1, len(result))
                     part = gradient[piece][..., outs].reshape(len(patches), -1)
                     result[:, outs] += patches.T @ part

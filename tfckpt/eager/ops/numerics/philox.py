@@ -93,7 +93,8 @@ def _to_unit(words: Array, dtype: np.dtype[Any]) -> Array:
     """Numbers in [0, 1), whose mantissas are the low bits of the words."""
     if dtype == np.float64:
         high = (words[..., ::2] & 0xFFFFF).astype(np.uint64)
-        return (high << 32 | words[..., 1::2]) * 2.0**-52
+        unit: Array = (high << 32 | words[..., 1::2]) * 2.0**-52
+        return unit
     bits = _MANTISSA_BITS[dtype.name]
     return ((words & ((1 << bits) - 1)).astype(np.float32) * 2.0**-bits).astype(dtype)
 

@@ -55,4 +55,6 @@ def winners(x: Array, windows: Windows) -> Array:
     for values, number in reversed(list(taps)):
         np.copyto(found, number, where=~(values < best) & (number >= 0))
     found += np.arange(len(x)).reshape(-1, *(1,) * (x.ndim - 1)) * area
-    return found * channels + np.arange(channels)
+    found *= channels
+    found += np.arange(channels)
+    return found

@@ -34,7 +34,8 @@ def _erf_series(x: Array) -> Array:
     total = np.ones_like(x)
     for term in range(28, 0, -1):
         total = 1 + total * twice_square / (2 * term + 1)
-    return total * x * np.exp(-x * x) * (2 / _ROOT_PI)
+    total *= x * np.exp(-x * x) * (2 / _ROOT_PI)
+    return total
 
 
 def _erfc_fraction(x: Array) -> Array:

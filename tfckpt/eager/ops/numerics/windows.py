@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -64,7 +65,8 @@ class Windows:
         """For each position in a window, in order, a view of that element of every window."""
         view = self.view(padded)
         for position in itertools.product(*map(range, self.size)):
-            yield view[(..., *position, slice(None))]
+            index: tuple[Any, ...] = (..., *position, slice(None))
+            yield view[index]
 
     def accumulate(self, parts: Iterator[Array], like: Array, channels: int) -> Array:
         """The transpose of `taps`: add one array for each tap into a new input."""
