@@ -1,5 +1,7 @@
 """What every benchmark shares: alternating timing, peak memory, and one line per figure."""
 
+import compileall
+import importlib.util
 import json
 import os
 import subprocess
@@ -9,6 +11,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+
+# An install compiles the packages. Without that, a checkout would compile them in every run.
+for _package in ("tfckpt", "tfckpt_cli", "tfckpt_formats"):
+    compileall.compile_dir(Path(importlib.util.find_spec(_package).origin).parent, quiet=2)
 
 # The workloads of workloads.py, scratch output and results.jsonl all go here.
 FOLDER = Path(os.environ.get("TFCKPT_BENCH", "build/bench")).resolve()

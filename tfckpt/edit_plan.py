@@ -44,18 +44,16 @@ class EditPlan:
         edited: Source = source
         if self.use_ema:
             edited = use_ema(edited)
-        if self.include or self.exclude:
-            # Slots are told by their weights, so they are found before any weight is left out.
-            chosen = select(edited, include=self.include, exclude=self.exclude)
-            if self.strip_optimizer:
-                stripped = checkpoint_of(strip_optimizer(edited))
-                chosen = select(stripped, exclude=[k for k in stripped.tensors if k not in chosen])
-            edited = chosen
-        elif self.strip_optimizer:
+        if self.strip_optimizer:
             edited = strip_optimizer(edited)
+        if self.include or self.exclude:
+            # Globs are held against the source, where they may match what is gone by now.
+            chosen = select(source, include=self.include, exclude=self.exclude)
+            others = [key for key in checkpoint_of(edited).tensors if key not in chosen]
+            edited = select(edited, exclude=others)
         kept = checkpoint_of(edited)
         known = names_for(kept, kept.tensors, self.names)
-        finals = substituted(renamed(kept, known, move=False), self.rename)
+        finals = substituted(renamed(kept, known), self.rename)
         new_names = {key: finals.get(name, name) for key, name in known.items()}
         if self.resize:
             edited = resize(edited, _by_old_names(kept, self.resize, new_names))
@@ -64,7 +62,7 @@ class EditPlan:
             edited = cast(edited, dtypes, allow_overflow=self.allow_overflow)
         if self.partitions:
             edited = partition(edited, _by_old_names(kept, self.partitions, new_names))
-        result = renamed(checkpoint_of(edited), new_names, move=self.names == "key")
+        result = renamed(checkpoint_of(edited), new_names)
         return result, {name: key for key, name in new_names.items()}
 
     def changes(

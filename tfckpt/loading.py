@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from tfckpt.naming import Globs, Names, listed, names_for, selected
 from tfckpt.opening import Source, opened
+from tfckpt_formats.bundle.small_tensors import read_small
 from tfckpt_formats.checkpoint import Checkpoint, collector_paused, is_bookkeeping
 from tfckpt_formats.engine import Array, ReadPlan
 from tfckpt_formats.file_slice import FileSlice
@@ -50,7 +51,12 @@ def loadable(
 
 def read_all(tensors: Iterable[StoredTensor], *, mmap: bool = False) -> list[Array]:
     plan = ReadPlan()
-    values = [_plan_mapping(plan, each) if mmap else each.plan_read(plan) for each in tensors]
+    tensors = list(tensors)
+    if mmap:
+        values = [_plan_mapping(plan, tensor) for tensor in tensors]
+    else:
+        found = zip(tensors, read_small(tensors), strict=True)
+        values = [tensor.plan_read(plan) if value is None else value for tensor, value in found]
     plan.run()
     if mmap:
         for value in values:

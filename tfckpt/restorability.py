@@ -50,6 +50,8 @@ def cautions(
             f"TensorFlow cannot join slices of the dtype or rank of {some_of(rigid, 3)}, and "
             "restores them only into the same partitions. --partition 'GLOB=1' joins them."
         )
+    if OBJECT_GRAPH_KEY in source.tensors and OBJECT_GRAPH_KEY not in result.tensors:
+        notes.append("The result has no object graph, so TensorFlow restores it by variable names.")
     graph = destination.target.plus(".meta")
     if graph.is_file() and _unrestorable(destination, result):
         notes.append(f"{graph} describes the old variables, and will not load these.")

@@ -11,7 +11,7 @@ from tfckpt.restorability import require_saved_model_loads
 from tfckpt.sizes import parse_size
 from tfckpt.training_folder import record_save
 from tfckpt_formats.bundle import prefix_of_member
-from tfckpt_formats.checkpoint import Checkpoint
+from tfckpt_formats.checkpoint import Checkpoint, collector_paused
 from tfckpt_formats.errors import AlreadyExistsError, InvalidArgumentError, UnsupportedError
 from tfckpt_formats.locating import is_saved_model
 from tfckpt_formats.registry import Format, Output, format_to_write
@@ -43,7 +43,7 @@ def save(
     destination = Destination(
         location_of(path, storage_options), format, max_shard_size, sync, update_state, keep_last
     )
-    with opened(tensors, storage_options=storage_options) as checkpoint:
+    with collector_paused(), opened(tensors, storage_options=storage_options) as checkpoint:
         if partitions:
             checkpoint = checkpoint_of(partition(checkpoint, partitions))
         if isinstance(tensors, CheckpointReader):

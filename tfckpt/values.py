@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tfckpt_formats import dtypes
-from tfckpt_formats.checkpoint import Checkpoint, collector_paused
+from tfckpt_formats.checkpoint import Checkpoint
 from tfckpt_formats.dtypes import DType
 from tfckpt_formats.engine import Array
 from tfckpt_formats.errors import InvalidArgumentError, UnsupportedError
@@ -16,12 +16,18 @@ from tfckpt_formats.messages import encode_name
 from tfckpt_formats.slices import ArraySlice
 from tfckpt_formats.stored import StoredTensor
 
+_STORED_AS_IS = {
+    each.numpy: each
+    for each in dtypes.ALL
+    if each.size and not (each.extended or each.is_quantized)
+}
+
 
 def checkpoint_of_values(values: Mapping[str, Any]) -> Checkpoint:
     """Values that remember their checkpoint, as those of `eager.load` do, keep its layout."""
-    with collector_paused():
-        tensors = {name: stored_tensor(name, value) for name, value in values.items()}
-    origins = {name: value.origin for name, value in values.items() if _has_origin(value)}
+    tensors = {name: stored_tensor(name, value) for name, value in values.items()}
+    others = ((name, value) for name, value in values.items() if type(value) is not np.ndarray)
+    origins = {name: value.origin for name, value in others if _has_origin(value)}
     source = getattr(values, "checkpoint", None)
     if not isinstance(source, Checkpoint):
         if not origins:
@@ -42,7 +48,10 @@ def stored_tensor(name: str, value: object) -> StoredTensor:
         _require_name(name)
     if isinstance(value, StoredTensor):
         return value.holding([part.unplaced() for part in value.slices]).renamed(name)
-    array, dtype = as_array(name, value)
+    if type(value) is np.ndarray and (dtype := _STORED_AS_IS.get(value.dtype)):
+        array = value
+    else:
+        array, dtype = as_array(name, value)
     return StoredTensor(
         name, dtype, array.shape, (ArraySlice(name, dtype, (0,) * array.ndim, array),)
     )

@@ -1,26 +1,41 @@
-"""Printing faults, for `verify` and `salvage`."""
+"""What the commands that examine checkpoints share: tolerances, and printing faults."""
 
 from collections.abc import Iterable
 
-from tfckpt_cli.output import count_of, say
+import click
+
+from tfckpt_cli.options import together
+from tfckpt_cli.output import count_of, on_terminal, say
 from tfckpt_formats.faults import Fault
 
-_MOST_NAMES = 20
+_MOST_NAMES = 20  # On a terminal; a pipe gets all.
+
+tolerance_options = together(
+    click.option("--atol", type=float, default=0.0, help="The absolute tolerance (default 0)."),
+    click.option(
+        "--rtol", type=float, default=0.0, help="The tolerance relative to B (default 0)."
+    ),
+)
 
 
-def print_faults(faults: Iterable[Fault], *, with_remedies: bool = True) -> None:
+def print_faults(faults: Iterable[Fault], *, briefly: bool = False) -> None:
     for fault in faults:
         say(f"{fault.file}: {fault.kind}", fg="red", bold=True)
         say(f"  {fault.cause[:1].upper()}{fault.cause[1:]}.")
-        if fault.tensors:
-            say(f"  It hits {count_of(len(fault.tensors), 'tensor')}:")
-        for name in fault.tensors[:_MOST_NAMES]:
-            say(f"    {name}", fg="cyan")
-        if len(fault.tensors) > _MOST_NAMES:
-            say(f"    and {len(fault.tensors) - _MOST_NAMES:,} more, which --json lists")
-        if with_remedies:
+        if fault.match or not briefly:
             say(f"  What to do: {fault.remedy}.")
+        if fault.tensors and not briefly:
+            _print_hit(fault.tensors)
         say()
+
+
+def _print_hit(names: tuple[str, ...]) -> None:
+    shown = names[:_MOST_NAMES] if on_terminal() else names
+    say(f"  It hits {count_of(len(names), 'tensor')}:")
+    for name in shown:
+        say(f"    {name}", fg="cyan")
+    if len(names) > len(shown):
+        say(f"    and {len(names) - len(shown):,} more, which --json lists")
 
 
 def print_notes(notes: Iterable[str]) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import google_crc32c
 
+MASK_DELTA = 0xA282EAD8
 _POLYNOMIAL = 0x82F63B78  # Bit-reversed, so the top bit stands for x^0.
 _ONE = 1 << 31
 
@@ -14,7 +15,7 @@ extend: Callable[[int, Any], int] = google_crc32c.extend
 
 
 def mask(crc: int) -> int:
-    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
+    return ((crc >> 15 | crc << 17) + MASK_DELTA) & 0xFFFFFFFF
 
 
 def join(first: int, second: int, second_bytes: int) -> int:

@@ -47,7 +47,7 @@ class DType:
     @property
     def as_numpy_dtype(self) -> type[Any]:
         """The NumPy scalar type, as `tf.DType` gives it."""
-        return self.numpy.type
+        return object if self.kind == "string" else self.numpy.type
 
     @property
     def enum_name(self) -> str:

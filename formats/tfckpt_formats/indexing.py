@@ -97,7 +97,8 @@ def _read_rows(tensor: StoredTensor, window: Box, rows: Array) -> Array:
     out = allocate((len(rows), *window.shape[1:]), tensor.dtype, tensor.name)
     if not out.size:
         return out
-    nearby = max(1, _NEARBY_BYTES // (out.nbytes // len(rows)))
+    # Between two wanted rows may lie a hole, which is no fault of theirs.
+    nearby = 1 if tensor.flaw() else max(1, _NEARBY_BYTES // (out.nbytes // len(rows)))
     borders = [0, *(np.flatnonzero(np.diff(rows // nearby)) + 1).tolist(), len(rows)]
     plan, pending, held = ReadPlan(), [], 0
     for first, stop in pairwise(borders):

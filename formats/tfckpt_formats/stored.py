@@ -96,7 +96,7 @@ class StoredTensor:
         return Fault(kind, self.path or "checkpoint", str(flaw), (self.name,), remedy).error()
 
     def require_covered(self) -> None:
-        if flaw := self.flaw():
+        if self.partitioned and (flaw := self.flaw()):
             raise self._flaw_error(flaw)
 
     def _require_values(self) -> None:

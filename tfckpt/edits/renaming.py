@@ -11,7 +11,7 @@ from tfckpt.opening import Source, checkpoint_of
 from tfckpt.reader import CheckpointReader, reader_of
 from tfckpt_formats.checkpoint import OBJECT_GRAPH_KEY, Checkpoint
 from tfckpt_formats.errors import InvalidArgumentError, MissingTensorError, some_of, suggest
-from tfckpt_formats.object_graph import ObjectGraph
+from tfckpt_formats.object_graph import ATTRIBUTES, ObjectGraph
 from tfckpt_formats.storage import StorageOptions
 
 Renames: TypeAlias = Mapping[str, str] | Iterable[tuple[str, str]]
@@ -22,7 +22,9 @@ def rename(
 ) -> CheckpointReader:
     """Apply each regular expression and replacement to every key in turn, as `re.sub` does.
 
-    tfckpt.rename("model.ckpt", {r"^layer_(\\d+)/": r"block_\\1/"})
+        tfckpt.rename("model.ckpt", {r"^layer_(\\d+)/": r"block_\\1/"})
+
+    Object-based keys that lose their `/.ATTRIBUTES/` part make the checkpoint name-based.
     """
     checkpoint = checkpoint_of(source, storage_options=storage_options)
     return reader_of(renamed(checkpoint, substituted(checkpoint, renames)))
@@ -46,8 +48,8 @@ def substituted(checkpoint: Checkpoint, renames: Renames) -> dict[str, str]:
     return names
 
 
-def renamed(checkpoint: Checkpoint, names: Mapping[str, str], *, move: bool = True) -> Checkpoint:
-    """With `move`, the objects in the graph move to the paths that their new keys spell."""
+def renamed(checkpoint: Checkpoint, names: Mapping[str, str]) -> Checkpoint:
+    """The objects in the graph move to the paths that their new keys spell."""
     names = {key: names.get(key, key) for key in checkpoint.tensors}
     require_distinct(checkpoint, names, "Choose names that keep them apart.")
     if nameless := [key for key, name in names.items() if key and not name]:
@@ -61,8 +63,10 @@ def renamed(checkpoint: Checkpoint, names: Mapping[str, str], *, move: bool = Tr
         return result
     message = graph.message()
     moves = _rekey(checkpoint, graph, message, names)
-    if move:
-        move_objects(graph, message, moves)
+    if any(ATTRIBUTES in move.old_key and ATTRIBUTES not in move.new_key for move in moves):
+        # TensorFlow fails on a graph with such keys. Without one, it restores by name.
+        return result.holding(t for t in result.tensors.values() if t.name != OBJECT_GRAPH_KEY)
+    move_objects(graph, message, moves)
     return with_graph(result, message)
 
 

@@ -102,7 +102,7 @@ class Bundle:
             # Held from the start, so that saving over an open checkpoint does not disturb it.
             for shard in range(self.shard_count):
                 with suppress(CheckpointError):
-                    self._shard(shard)
+                    self.shard(shard)
 
     def _add_tensors(self, checkpoint: Checkpoint, rows: Sequence[tuple[bytes, bytes]]) -> None:
         tensors = checkpoint.tensors
@@ -121,14 +121,14 @@ class Bundle:
             except MalformedError as error:
                 checkpoint.faults.append(self.bad_entry(name, error))
                 continue
-            tensors[name] = _BundleTensor(
+            tensors[name] = BundleTensor(
                 name, types[head], entry[len(head) :] if usual else entry, self
             )
 
     def bad_entry(self, name: str, error: MalformedError) -> Fault:
         return Fault("entry", self.index_path, f"its entry is corrupt: {error}", (name,))
 
-    def _shard(self, shard: int) -> File:
+    def shard(self, shard: int) -> File:
         if shard not in self._shards:
             location = self.prefix.plus(data_suffix(shard, self.shard_count))
             file = location.open(hold=self.shard_count <= _MOST_HELD_SHARDS)
@@ -157,7 +157,7 @@ class Bundle:
         part: StoredSlice
         try:
             self._require_plausible(dtype, box, place)
-            file = self._shard(place.shard) if place.size else _NOTHING
+            file = self.shard(place.shard) if place.size else _NOTHING
         except MalformedError as error:
             part = LostSlice(name, dtype, box, self.bad_entry(name, error).error())
         except CheckpointError as error:
@@ -185,14 +185,16 @@ class Bundle:
 _NOTHING = MemoryFile("an empty tensor", b"")
 
 
-class _BundleTensor(StoredTensor):
-    __slots__ = ("_bundle", "_entry")
+class BundleTensor(StoredTensor):
+    """Keeps the rest of its entry, after dtype and shape, undecoded until it is needed."""
+
+    __slots__ = ("bundle", "entry")
 
     def __init__(self, name: str, kind: tuple[DType, Shape], entry: bytes, bundle: Bundle) -> None:
         self.name, self.path = name, bundle.path
         self.dtype, self.shape = kind
         self._slices = ()
-        self._entry, self._bundle = entry, bundle
+        self.entry, self.bundle = entry, bundle
 
     @property
     def slices(self) -> Sequence[StoredSlice]:
@@ -200,17 +202,17 @@ class _BundleTensor(StoredTensor):
             try:
                 self._slices = self._decode_slices()
             except MalformedError as error:
-                self._slices = self._lost(self._bundle.bad_entry(self.name, error).error())
+                self._slices = self._lost(self.bundle.bad_entry(self.name, error).error())
             except LimitError as error:
                 self._slices = self._lost(LimitError(f"{self.path}: {self.name!r}: {error}"))
         return self._slices
 
     def _decode_slices(self) -> Sequence[StoredSlice]:
-        place = decode_place(self._entry)
+        place = decode_place(self.entry)
         self._partitioned = bool(place.slices)
         if place.slices:
-            return self._bundle.slices_of(self, place.slices)
-        return (self._bundle.slice_at(self.name, self.dtype, Box.whole(self.shape), place),)
+            return self.bundle.slices_of(self, place.slices)
+        return (self.bundle.slice_at(self.name, self.dtype, Box.whole(self.shape), place),)
 
     def _lost(self, error: CheckpointError) -> Sequence[StoredSlice]:
         self._partitioned = False

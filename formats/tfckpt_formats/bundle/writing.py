@@ -1,19 +1,24 @@
 """Writing a bundle: data files as the tensors come, then the index."""
 
+from itertools import groupby
+from operator import itemgetter
+
 from tfckpt_formats import checksum, dtypes, limits, wire
 from tfckpt_formats.bundle import INDEX_SUFFIX
 from tfckpt_formats.bundle.entries import encode_place, encode_slices, encode_type
 from tfckpt_formats.bundle.publishing import publish_bundle
+from tfckpt_formats.bundle.small_tensors import encode_small, is_small_array
 from tfckpt_formats.checkpoint import Checkpoint, collector_paused
 from tfckpt_formats.engine import bytes_of
 from tfckpt_formats.messages import OUR_VERSION, Extents, encode_name, slice_key, slice_key_owner
 from tfckpt_formats.registry import Output
-from tfckpt_formats.sharding import placed_slices
+from tfckpt_formats.sharding import Shard, placed_slices
 from tfckpt_formats.slices import StoredSlice
 from tfckpt_formats.storage import Location, StagedFile
 from tfckpt_formats.stored import StoredTensor
 from tfckpt_formats.table import TableWriter
 
+_SMALL_BATCH = 2048
 _STEP_BYTES = 512 << 10  # Checksummed and then written while still in cache.
 
 
@@ -36,8 +41,12 @@ def write(checkpoint: Checkpoint, output: Output) -> Location:
         for number, shard in enumerate(shards):
             if number:
                 builder.start_shard()
-            for tensor, part in shard:
-                builder.add(tensor, part)
+            for are_small, run in groupby(shard, is_small_array):
+                if are_small:
+                    builder.add_small(list(run))
+                else:
+                    for tensor, part in run:
+                        builder.add(tensor, part)
         return builder.publish()
 
 
@@ -70,7 +79,7 @@ class BundleIndex:
     """The entries of a bundle whose data is written, wherever that happened."""
 
     def __init__(self) -> None:
-        self._entries: dict[bytes, bytes] = {}
+        self.entries: dict[bytes, bytes] = {}
         self._listed: dict[str, tuple[bytes, int, list[Extents]]] = {}
 
     def add(
@@ -79,19 +88,18 @@ class BundleIndex:
         """Note a slice's shard, offset, size and checksum. Slices come in saving order."""
         entry = encode_type(tensor.dtype, part.shape) + encode_place(*place)
         if not tensor.partitioned:
-            self._entries[encode_name(tensor.name)] = entry
+            self.entries[encode_name(tensor.name)] = entry
             return
-        self._entries[slice_key(tensor.name, part.extents)] = entry
+        self.entries[slice_key(tensor.name, part.extents)] = entry
         first = encode_type(tensor.dtype, tensor.shape), place[0], list[Extents]()
         self._listed.setdefault(tensor.name, first)[2].append(part.extents)
 
     def write(self, file: StagedFile, shard_count: int) -> None:
         for name, (kind, shard, slices) in self._listed.items():
-            self._entries[encode_name(name)] = kind + encode_slices(shard, slices)
+            self.entries[encode_name(name)] = kind + encode_slices(shard, slices)
         table = TableWriter(file.stream.write)
         table.add(b"", wire.number_field(1, shard_count) + wire.bytes_field(3, OUR_VERSION))
-        for key in sorted(self._entries):
-            table.add(key, self._entries[key])
+        table.add_all(sorted(self.entries.items(), key=itemgetter(0)))
         table.finish()
 
 
@@ -113,6 +121,16 @@ class BundleBuilder:
         size, crc = write_slice(part, self._shards[-1], self._output)
         self._index.add(tensor, part, (len(self._shards) - 1, self.shard_bytes, size, crc))
         self.shard_bytes += size
+
+    def add_small(self, run: Shard) -> None:
+        """As `add`, for small arrays in memory: each step is one call for all of them."""
+        for first in range(0, len(run), _SMALL_BATCH):
+            batch = run[first : first + _SMALL_BATCH]
+            data, entries = encode_small(batch, len(self._shards) - 1, self.shard_bytes)
+            self._shards[-1].stream.write(data)
+            self._index.entries.update(entries)
+            self.shard_bytes += len(data)
+            self._output.advance(len(data))
 
     def publish(self) -> Location:
         publish_bundle(self._output.target, self._output.staging, self._shards, self._index.write)

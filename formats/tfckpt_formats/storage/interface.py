@@ -48,7 +48,7 @@ class File(ABC):
             raise self.truncation(end, self.size).error()
 
     def truncation(self, needed: int, found: int, tensors: tuple[str, ...] = ()) -> Fault:
-        cause = f"the file is truncated: it has {found:,} bytes, and at least {needed:,} are needed"
+        cause = f"the file is truncated by at least {needed - found:,} bytes: it has {found:,}"
         return Fault("truncated", self.path, cause, tensors)
 
 

@@ -103,7 +103,8 @@ def _name_field(tensor: StoredTensor) -> bytes:
 
 def _encode_meta(shard: Shard) -> bytes:
     described: dict[str, list[bytes]] = {}
-    for tensor, part in shard:
+    # Where nothing else sets an order, TensorFlow's save op lists them by name.
+    for tensor, part in sorted(shard, key=lambda pair: (pair[1].order, pair[0].name)):
         if tensor.name not in described:
             shape = wire.bytes_field(2, encode_shape(tensor.shape))
             dtype = wire.number_field(3, tensor.dtype.as_datatype_enum)
