@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import TypeVar
 
+from tfckpt.progress import Progress
 from tfckpt_formats import limits
 from tfckpt_formats.bundle.encoded_slice import EncodedSlice
 from tfckpt_formats.errors import CheckpointError
@@ -32,6 +33,13 @@ def batched(
         filled += nbytes
     if batch:
         yield batch
+
+
+def stage(progress: Progress, position: int, count: int) -> Progress:
+    """The progress of one of several passes, each taken to be as long as this one."""
+    if progress is None:
+        return None
+    return lambda done, total: progress(position * total + done, count * total)
 
 
 def require_bounded(tensors: Iterable[StoredTensor]) -> None:

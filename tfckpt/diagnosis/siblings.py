@@ -1,12 +1,13 @@
 """Looking among a damaged file's neighbours for the right file, or for the index that it fits."""
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import islice
 
+from tfckpt_formats.block import shared_length
 from tfckpt_formats.bundle import INDEX_SUFFIX
 from tfckpt_formats.errors import CheckpointError
+from tfckpt_formats.messages import encode_name
 from tfckpt_formats.recovery.bundles import Claim, Claims, satisfies
 from tfckpt_formats.storage import File, Location
 from tfckpt_formats.table import is_table
@@ -24,7 +25,7 @@ def needed_size(claims: Sequence[Claim]) -> int:
 def _neighbours(location: Location) -> Iterator[Location]:
     """The other entries of its folder, those named most alike first."""
     names = [name for name in location.parent.names() if name != location.name]
-    names.sort(key=lambda name: -len(os.path.commonprefix([name, location.name])))
+    names.sort(key=lambda name: -shared_length(encode_name(name), encode_name(location.name)))
     return map(location.sibling, names)
 
 

@@ -33,7 +33,7 @@ def joined(spans: Iterable[Span]) -> Iterator[Span]:
 
 
 def zero_runs(file: File, span: Span) -> list[Span]:
-    """The runs of zeros in a span. Where there are many, as in sparse data, those that stand out."""
+    """The runs of zeros in a span. Among many, as in sparse data, only those that stand out."""
 
     def pieces() -> Iterator[Span]:
         start, end = span[0], min(span[1], file.size)

@@ -22,6 +22,12 @@ class Remains:
         headless = any(table.lost(b"") for table in self.tables.values())
         return not (headless or self.checkpoint.faults)
 
+    @property
+    def may_hide_names(self) -> bool:
+        """Whether tensors may be lost of which not even the names are known."""
+        holed = self.checkpoint.format == "v2" and any(t.gaps for t in self.tables.values())
+        return holed or not self.is_fully_listed
+
     def may_have_held(self, name: str) -> bool:
         """Whether a name that is not listed could have been lost with a part of the listing."""
         if any(name in fault.tensors or not fault.tensors for fault in self.checkpoint.faults):

@@ -1,0 +1,65 @@
+"""`tfckpt diff`."""
+
+from typing import Any
+
+import click
+
+from tfckpt.analysis.comparison import Comparison, diff
+from tfckpt.analysis.wording import differences
+from tfckpt_cli.findings import tolerance_options
+from tfckpt_cli.options import (
+    PATH,
+    json_option,
+    names_option,
+    open_reader,
+    storage_option,
+)
+from tfckpt_cli.output import FINDING, count_of, print_json, print_table, progress_bar, say
+from tfckpt_formats.storage import StorageOptions
+
+
+@click.command("diff")
+@click.argument("a", type=PATH)
+@click.argument("b", type=PATH)
+@tolerance_options
+@click.option("--include", metavar="GLOB", multiple=True, help="Only these tensors. Repeatable.")
+@click.option("--exclude", metavar="GLOB", multiple=True, help="Not these tensors. Repeatable.")
+@click.option("--ignore-dtype", is_flag=True, help="Judge numbers by their values alone.")
+@names_option
+@json_option
+@storage_option
+def command(a: str, b: str, as_json: bool, storage_options: StorageOptions, **options: Any) -> None:
+    """Compare two checkpoints of any formats, and suggest renames.
+
+    Numbers agree if |a - b| <= atol + rtol * |b|. It exits 0 for same and 1 for different.
+
+    \b
+    Examples:
+      tfckpt diff model.ckpt model.safetensors
+      tfckpt diff model.ckpt-100 model.ckpt-200 --exclude '*/Adam*'
+      tfckpt diff model.ckpt half.npz --ignore-dtype --rtol 1e-3
+    """
+    readers = open_reader(a, storage_options), open_reader(b, storage_options)
+    with progress_bar("Comparing") as progress:
+        result = diff(*readers, progress=progress, **options)
+    if as_json:
+        print_json(result)
+    elif result.same:
+        within = " within the tolerance" if options["atol"] or options["rtol"] else ""
+        say(f"Same{within}: {count_of(result.common, 'tensor')}", fg="green", bold=True)
+    else:
+        print_table(("name", "kind", "detail"), differences(result))
+        say(_summary(result), bold=True)
+    click.get_current_context().exit(0 if result.same else FINDING)
+
+
+def _summary(result: Comparison) -> str:
+    counts = {
+        "missing": result.missing,
+        "extra": result.extra,
+        "in shape": result.shapes,
+        "in dtype": result.dtypes,
+        "in values": result.values,
+    }
+    found = ", ".join(f"{len(items):,} {words}" for words, items in counts.items() if items)
+    return f"Different: {found} ({count_of(result.common, 'name')} in common)"

@@ -1,0 +1,122 @@
+"""`tfckpt stats`."""
+
+from collections.abc import Sequence
+from itertools import takewhile
+
+import click
+
+from tfckpt.analysis.history import History
+from tfckpt.analysis.statistics import Statistics, TensorStatistics, stats
+from tfckpt_cli.options import PATH, complete_names, json_option, open_reader, storage_option
+from tfckpt_cli.output import (
+    FINDING,
+    count_of,
+    note,
+    on_terminal,
+    print_json,
+    print_table,
+    progress_bar,
+    say,
+)
+from tfckpt_formats.errors import some_of
+from tfckpt_formats.storage import StorageOptions
+
+_BARS = " ▁▂▃▄▅▆▇█"
+_FIGURES = ("min", "max", "mean", "std", "norm")
+_COUNTS = ("zeros", "nan", "inf")
+
+
+@click.command("stats")
+@click.argument("path", type=PATH)
+@click.argument("glob", required=False, shell_complete=complete_names)
+@click.option("--check", is_flag=True, help="Exit 1 if there is a NaN or an infinity.")
+@click.option(
+    "--all-steps", is_flag=True, help="Find the step of a folder at which each tensor went bad."
+)
+@json_option
+@storage_option
+def command(
+    path: str,
+    glob: str | None,
+    check: bool,
+    all_steps: bool,
+    as_json: bool,
+    storage_options: StorageOptions,
+) -> None:
+    """Show each tensor's range, mean, deviation, norm, histogram and non-finite values.
+
+    The figures are of the finite values. In a pipe the columns are: name, dtype, shape, min, max,
+    mean, std, norm, zeros, nan, inf and the histogram's counts.
+
+    \b
+    Examples:
+      tfckpt stats model.ckpt '*/kernel'
+      tfckpt stats model.ckpt --check
+      tfckpt stats runs/bert --all-steps
+    """
+    source = path if all_steps else open_reader(path, storage_options)
+    result: Statistics | History
+    with progress_bar("Measuring") as progress:
+        if all_steps:
+            result = stats(
+                source, glob, all_steps=True, progress=progress, storage_options=storage_options
+            )
+        else:
+            result = stats(source, glob, progress=progress)
+    if as_json:
+        print_json(result)
+    elif isinstance(result, History):
+        _print_history(result)
+    else:
+        _print_statistics(result)
+    unread = isinstance(result, History) and any(step.error for step in result.steps)
+    click.get_current_context().exit(FINDING if check and (unread or not result.finite) else 0)
+
+
+def _print_statistics(result: Statistics) -> None:
+    header = ("name", "dtype", "shape", *_FIGURES, *_COUNTS, "histogram")
+    terminal = on_terminal()
+    print_table(header, (_row(t, terminal) for t in result.tensors), right=_FIGURES + _COUNTS)
+    total = count_of(len(result.tensors), "tensor")
+    if bad := [tensor.name for tensor in result.tensors if tensor.nan or tensor.inf]:
+        say(f"{total}, {len(bad):,} with NaN or infinity: {some_of(bad)}", fg="red", bold=True)
+    else:
+        say(f"{total}, all finite", bold=True)
+
+
+def _row(tensor: TensorStatistics, terminal: bool) -> list[object]:
+    figures = [_figure(getattr(tensor, name), 4 if terminal else 8) for name in _FIGURES]
+    counts = [getattr(tensor, name) for name in _COUNTS]
+    shown = _sparkline(tensor.histogram) if terminal else ",".join(map(str, tensor.histogram))
+    return [tensor.name, tensor.dtype, list(tensor.shape), *figures, *counts, shown]
+
+
+def _figure(number: float | None, digits: int) -> str:
+    if number is None:
+        return "-"
+    return str(number) if isinstance(number, int) else f"{number:.{digits}g}"
+
+
+def _sparkline(counts: Sequence[int]) -> str:
+    """Rounded up, so that a single outlier shows."""
+    pairs = [sum(counts[at : at + 2]) for at in range(0, len(counts), 2)]
+    return "".join(_BARS[-(-count * (len(_BARS) - 1) // max(pairs))] for count in pairs)
+
+
+def _print_history(history: History) -> None:
+    for step in history.steps:
+        if step.error:
+            note(f"warning: a step could not be read: {step.error}")
+    read = count_of(sum(not step.error for step in history.steps), "step")
+    if history.finite:
+        return say(f"{read}, all finite", bold=True)
+    rows = [
+        (each.name, "-" if each.step is None else each.step, each.nan, each.inf, each.path)
+        for each in history.tensors
+    ]
+    header = ("name", "first bad step", "nan", "inf", "checkpoint")
+    print_table(header, rows, right=header[1:4])
+    say(f"{read}, {count_of(len(rows), 'tensor')} went bad", fg="red", bold=True)
+    before = takewhile(lambda step: not step.bad_tensors, history.steps)
+    good = [step.path for step in before if not step.error]
+    return say(f"The last good checkpoint is {good[-1]}" if good else "No earlier step is good")

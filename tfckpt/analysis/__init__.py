@@ -1,0 +1,1 @@
+"""Looking at the values of checkpoints: statistics and differences."""

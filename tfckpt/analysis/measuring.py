@@ -1,0 +1,108 @@
+"""The arithmetic of `stats`, on blocks whose rows each belong to one tensor.
+
+A large tensor is many blocks of one row, and many small tensors are one block. The first pass
+finds each row's range. The second needs it: for the histogram's bins, and to sum in float64 from
+an origin inside the range, so that a large offset cancels exactly.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tfckpt_formats.engine import Array
+
+BINS = 32
+
+
+def _count(mask: Array) -> Array | int:
+    # Counting along an axis is ten times slower.
+    return np.count_nonzero(mask) if len(mask) == 1 else np.count_nonzero(mask, axis=1)
+
+
+class Extremes:
+    """The first pass. `low` and `high` are of the finite values."""
+
+    def __init__(self, rows: int) -> None:
+        self.count = 0
+        self.zeros, self.nan, self.inf = np.zeros((3, rows), np.int64)
+        self.low = self.high = np.empty(0)
+
+    def add(self, block: Array) -> None:
+        low, high = block.min(axis=1), block.max(axis=1)
+        if not (np.isfinite(low).all() and np.isfinite(high).all()):
+            finite = np.isfinite(block)
+            self.nan += _count(np.isnan(block))
+            self.inf += _count(np.isinf(block))
+            low = np.where(finite, block, np.inf).min(axis=1)
+            high = np.where(finite, block, -np.inf).max(axis=1)
+        self.zeros += _count(block == 0)
+        self.low = np.minimum(self.low, low) if self.count else low
+        self.high = np.maximum(self.high, high) if self.count else high
+        self.count += block.shape[1]
+
+    @property
+    def finite(self) -> Array:
+        return self.count - self.nan - self.inf
+
+
+class Moments:
+    """The second pass. Non-finite values are moved to the origin, and later taken out again."""
+
+    def __init__(self, extremes: Extremes) -> None:
+        self._count, self._finite = extremes.count, extremes.finite
+        self._all_finite = bool((self._finite == self._count).all())
+        low, high = (
+            np.where(self._finite, end, 0)[:, None] for end in (extremes.low, extremes.high)
+        )
+        self._origin = np.clip(np.zeros_like(low), low, high)
+        self._shifts = bool(self._origin.any())
+        # Squares of float64 can overflow or vanish. A power of two scales them without rounding.
+        largest = np.maximum(abs(low.astype(float)), abs(high.astype(float)))
+        exponent = np.frexp(largest)[1]
+        self._unit = np.ldexp(1.0, np.where(abs(exponent) > 200, exponent - 1, 0))
+        self._scales = bool((self._unit != 1).any())
+        self._first_edge = self._centred(low)
+        width = self._centred(high) - self._first_edge
+        self._bins_per_unit = np.divide(BINS, width, out=np.zeros_like(width), where=width > 0)
+        # The largest value falls just past the last bin, into a spare one.
+        self._row_starts = np.arange(len(low))[:, None] * (BINS + 1)
+        self._counts = np.zeros(len(low) * (BINS + 1), np.int64)
+        self._sum, self._squares = np.zeros((2, len(low)))
+
+    def _centred(self, block: Array) -> Array:
+        if self._shifts and block.dtype.kind != "f":  # float64 would round large integers.
+            return (block - self._origin).astype(np.float64)
+        values = block.astype(np.float64)
+        if self._shifts:
+            values -= self._origin
+        if self._scales:
+            values /= self._unit
+        return values
+
+    def _bins(self, values: Array) -> Array:
+        values -= self._first_edge
+        values *= self._bins_per_unit
+        bins = values.astype(np.int32)
+        return (bins if len(bins) == 1 else bins + self._row_starts).reshape(-1)
+
+    def add(self, block: Array) -> None:
+        if not self._all_finite:
+            block = np.where(np.isfinite(block), block, self._origin)
+        values = self._centred(block)
+        self._sum += np.einsum("ij->i", values)
+        self._squares += np.einsum("ij,ij->i", values, values)
+        self._counts += np.bincount(self._bins(values), minlength=len(self._counts))
+
+    def histograms(self) -> Array:
+        counts = self._counts.copy()
+        counts[self._bins(self._centred(self._origin))] -= self._count - self._finite
+        counts = counts.reshape(-1, BINS + 1)
+        counts[:, BINS - 1] += counts[:, BINS]
+        return counts[:, :BINS]
+
+    def mean_std_norm(self) -> tuple[Array, Array, Array]:
+        unit, count = self._unit[:, 0], self._finite
+        origin, mean = self._origin[:, 0].astype(np.float64) / unit, self._sum / count
+        variance = np.maximum(self._squares / count - mean * mean, 0)
+        squares = self._squares + origin * (2 * self._sum + count * origin)
+        return (origin + mean) * unit, np.sqrt(variance) * unit, np.sqrt(squares) * unit
