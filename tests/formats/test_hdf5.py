@@ -154,3 +154,13 @@ def test_a_string_that_claims_too_much_allocates_nothing(path):
         file.write(b"\xff\xff\xff\xff")
     with pytest.raises(tfckpt.DataLossError, match=r"'s'.*claim"):
         tfckpt.load(path)
+
+
+def test_a_broken_string_heap_is_refused_before_libhdf5_loops_on_it(path):
+    tfckpt.save(path, {"s": strings(b"abc")})
+    content = bytearray(path.read_bytes())
+    first_object = content.index(b"GCOL") + 16
+    content[first_object : first_object + 16] = bytes(16)
+    path.write_bytes(content)
+    with pytest.raises(tfckpt.DataLossError, match=r"'s'.*heap"):
+        tfckpt.load(path)

@@ -1,8 +1,10 @@
 """Opening an HDF5 file and walking its links, without following any that leaves the file."""
 
+import io
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 import h5py
 from h5py import h5d, h5g, h5l, h5o
@@ -15,10 +17,40 @@ from tfckpt_formats.storage import File
 MOST_DEPTH = 100  # Of groups.
 _CHUNK_CACHE_BYTES = 64 << 20
 _METADATA_CACHE_BYTES = 1 << 20  # As stored. In memory it takes many times that.
+_HEAP_MAGIC = b"GCOL\x01\0\0\0"
+_HEAP_HEADER = struct.Struct("<H6xQ")  # Of a heap and of each object in it: a number, and a size.
+
+
+class _HeapCheckingStream:
+    """A file for h5py. Strings lie in heaps, and on a damaged one libhdf5 can loop for ever."""
+
+    def __init__(self, file: File) -> None:
+        self._file, self._stream = file, cast(io.BufferedReader, file.stream())
+        self.read, self.seek, self.tell = self._stream.read, self._stream.seek, self._stream.tell
+        self._sound: set[int] = set()
+
+    def readinto(self, buffer: Any) -> int:
+        offset, count = self.tell(), self._stream.readinto(buffer)
+        if bytes(memoryview(buffer)[:8]) == _HEAP_MAGIC and offset not in self._sound:
+            self._check_heap(offset)
+            self._sound.add(offset)
+        return count
+
+    def _check_heap(self, offset: int) -> None:
+        at = step = _HEAP_HEADER.size
+        heap = self._file.read(offset, _HEAP_HEADER.unpack(self._file.read(offset, step))[1])
+        while at + step <= len(heap):
+            number, size = _HEAP_HEADER.unpack_from(heap, at)
+            taken = step + size + -size % 8 if number else size  # Object 0 is the free space.
+            if not 0 < taken <= len(heap) - at:
+                raise MalformedError(f"it is corrupt: its string heap at byte {offset:,} is broken")
+            at += taken
 
 
 def opened(file: File) -> Any:
-    root = h5py.File(file.stream(), "r", rdcc_nbytes=_CHUNK_CACHE_BYTES, rdcc_nslots=10_007)
+    root = h5py.File(
+        _HeapCheckingStream(file), "r", rdcc_nbytes=_CHUNK_CACHE_BYTES, rdcc_nslots=10_007
+    )
     bound_metadata_cache(root)
     return root
 

@@ -30,7 +30,13 @@ from tfckpt_formats.interchange.opening import read_file
 from tfckpt_formats.interchange.packing import dtype_refusal, escaped, is_utf8, pack
 from tfckpt_formats.interchange.streams import counted_chunks, existing_file
 from tfckpt_formats.interchange.strided import slice_at, strides_of
-from tfckpt_formats.interchange.zip_archive import CheckedSlice, Member, fingerprint, members
+from tfckpt_formats.interchange.zip_archive import (
+    CheckedSlice,
+    Member,
+    fingerprint,
+    for_each,
+    members,
+)
 from tfckpt_formats.registry import Output
 from tfckpt_formats.slices import CHUNK_BYTES, DecodedSlice, StoredSlice, array_chunks
 from tfckpt_formats.storage import File, Location
@@ -62,17 +68,16 @@ def read(location: Location, *, verify: bool = True) -> Checkpoint:
 def contents(file: File, verify: bool) -> Contents:
     listed = members(file)
     arrays, manifest = [], None
-    for member in listed:
-        if not member.name.endswith(_SUFFIX) or member.name.startswith("__MACOSX/"):
-            continue
-        key, header = member.name.removesuffix(_SUFFIX), _header(member)
+    npys = [m for m in listed if m.name.endswith(_SUFFIX) and not m.name.startswith("__MACOSX/")]
+    for member, header in zip(npys, for_each(npys, _header), strict=True):
+        key = member.name.removesuffix(_SUFFIX)
         if key == _MANIFEST_KEY:
             limits.require_within(member.size, limits.MAX_HEADER_BYTES, "the size of its manifest")
             manifest = member.read(header.size, member.size - header.size)
             member.verify(key)
         else:
             arrays.append(_array(member, key, header, verify))
-    if listed and not arrays and manifest is None:
+    if listed and not npys:
         raise UnsupportedError(f"{file.path}: this zip archive holds no .npy arrays. Unpack it.")
     return Contents(arrays, manifest, fingerprint(listed))
 

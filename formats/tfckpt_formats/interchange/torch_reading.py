@@ -9,6 +9,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
+from operator import attrgetter
 from types import ModuleType
 from typing import Any
 
@@ -29,7 +30,13 @@ from tfckpt_formats.interchange.contents import (
 from tfckpt_formats.interchange.opening import read_file
 from tfckpt_formats.interchange.strided import slice_at
 from tfckpt_formats.interchange.torch_writing import HELD
-from tfckpt_formats.interchange.zip_archive import CheckedSlice, Member, fingerprint, members
+from tfckpt_formats.interchange.zip_archive import (
+    CheckedSlice,
+    Member,
+    fingerprint,
+    for_each,
+    members,
+)
 from tfckpt_formats.slices import ComputedSlice, StoredSlice
 from tfckpt_formats.storage import File, Location
 
@@ -63,7 +70,7 @@ def contents(file: File, verify: bool) -> Contents:
 
 
 def _by_offset(storages: list[Member]) -> dict[int, Member]:
-    return {member.offset: member for member in storages}
+    return dict(zip(for_each(storages, attrgetter("offset")), storages, strict=True))
 
 
 def _listed(

@@ -4,19 +4,21 @@ import struct
 import threading
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cached_property
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 from tfckpt_formats.boxes import Shape
-from tfckpt_formats.engine import Array, ReadPlan
+from tfckpt_formats.engine import Array, ReadPlan, run_jobs
 from tfckpt_formats.errors import CheckpointError, UnsupportedError
 from tfckpt_formats.faults import Fault, MalformedError
 from tfckpt_formats.file_slice import checksum_error
 from tfckpt_formats.interchange.contents import require_modest_expansion
 from tfckpt_formats.slices import CHUNK_BYTES, StoredSlice
 from tfckpt_formats.storage import File
+
+Found = TypeVar("Found")
 
 _LOCAL_HEADER = struct.Struct("<4s22xHH")  # Magic, and the sizes of the name and the extra field.
 _ENCRYPTED = 1
@@ -48,6 +50,18 @@ def _member(archive: File, info: zipfile.ZipInfo) -> "Member":
     return kind(archive, info)
 
 
+def for_each(listed: list["Member"], look: Callable[["Member"], Found]) -> list[Found]:
+    """What a small read of each member finds. On a remote store, several are under way at once."""
+    found: dict[Member, Found] = {}
+
+    def job(member: Member) -> None:
+        found[member] = look(member)
+
+    threads = listed[0].concurrency if listed else None
+    run_jobs([partial(job, member) for member in listed], threads or 1)
+    return [found[member] for member in listed]
+
+
 def fingerprint(listed: list["Member"]) -> int:
     return zlib.crc32(ascii([(member.name, member.size, member.crc) for member in listed]).encode())
 
@@ -62,19 +76,21 @@ class Member(File):
         self.step_bytes, self.gap_bytes = archive.step_bytes, archive.gap_bytes
         self.concurrency = archive.concurrency
         self.is_compressed = info.compress_type != zipfile.ZIP_STORED
-        self._lock = threading.RLock()
+        self._lock, self._offset = threading.RLock(), 0
         self._summed = self._sum = 0  # How many of the first bytes were seen, and their CRC32.
 
-    @cached_property
+    @property
     def offset(self) -> int:
         """Where its stored bytes start in the archive."""
-        at = self._info.header_offset
-        magic, *sizes = _LOCAL_HEADER.unpack(self.archive.read(at, _LOCAL_HEADER.size))
-        if magic != b"PK\x03\x04":
-            raise self._corrupt("it has no header")
-        start: int = at + _LOCAL_HEADER.size + sum(sizes)
-        self.archive.require(start + self._info.compress_size)
-        return start
+        if not self._offset:
+            at = self._info.header_offset
+            magic, *sizes = _LOCAL_HEADER.unpack(self.archive.read(at, _LOCAL_HEADER.size))
+            if magic != b"PK\x03\x04":
+                raise self._corrupt("it has no header")
+            start = at + _LOCAL_HEADER.size + sum(sizes)
+            self.archive.require(start + self._info.compress_size)
+            self._offset = start
+        return self._offset
 
     def _corrupt(self, cause: str) -> CheckpointError:
         return Fault("entry", self.path, f"its member {self.name!r} is corrupt: {cause}").error()
@@ -84,8 +100,7 @@ class Member(File):
         return replace(fault, cause=fault.cause.replace("the file", f"its member {self.name!r}"))
 
     def head(self, size: int) -> bytes:
-        """Its first bytes, at no lasting cost in memory."""
-        return type(self)(self.archive, self._info).read(0, min(size, self.size))
+        return self.read(0, min(size, self.size))
 
     def read_into(self, buffer: memoryview, offset: int) -> None:
         end = offset + len(buffer)
@@ -124,6 +139,10 @@ class _Deflated(Member):
         super().__init__(archive, info)
         self._restarts: list[_Inflating] = []  # The nth is at (n + 1) * _RESTART_BYTES.
         self._last: _Inflating | None = None
+
+    def head(self, size: int) -> bytes:
+        head, self._last = super().head(size), None  # Or listing would keep 40 KB for each member.
+        return head
 
     def _fetch(self, buffer: memoryview, offset: int) -> None:
         end = offset + len(buffer)
