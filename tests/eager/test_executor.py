@@ -1,9 +1,17 @@
+import pickle
 import threading
 
 import pytest
 
 from tfckpt import eager
 from tfckpt.eager import context, execute
+
+
+class Settings(context.Inherited):
+    level = 0
+
+
+settings = Settings()
 
 
 @pytest.fixture
@@ -85,13 +93,20 @@ def test_training_gives_the_same_result_on_either_executor():
     "runner", [eager.AsyncExecutor, lambda: eager.ParallelDevice(["CPU:0", "CPU:1"])]
 )
 def test_kernels_see_the_settings_of_the_thread_that_asked(scratch_ops, runner):
-    class Settings(context.Inherited):
-        level = 0
-
-    settings = Settings()
     eager.register_op("Level() -> level: int32", lambda: settings.level, stateful=True)
     with runner():
         settings.level = 3
         raised = execute("Level")
         del settings.level
         assert (int(raised), int(execute("Level"))) == (3, 0)
+
+
+def current_level():
+    return settings.level
+
+
+def test_work_pickles_with_its_settings():
+    settings.level = 3
+    sent = pickle.dumps(context.inheriting(current_level))
+    del settings.level
+    assert (pickle.loads(sent)(), settings.level) == (3, 0)

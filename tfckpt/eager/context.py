@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 if TYPE_CHECKING:
@@ -97,29 +98,41 @@ def close_scope() -> None:
 
 
 class Inherited(threading.local):
-    """Per-thread settings that kernels also see when an executor or a device runs them."""
+    """Per-thread settings that kernels also see when an executor or a device runs them.
+
+    Each subclass has one instance, and pickles as a reference to it.
+    """
 
     def __init__(self) -> None:
-        _inherited[id(self)] = self
+        _inherited[type(self)] = self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _instance_of, (type(self),)
 
 
-_inherited: dict[int, Inherited] = {}
+_inherited: dict[type[Inherited], Inherited] = {}
+
+
+def _instance_of(kind: type[Inherited]) -> Inherited:
+    return _inherited[kind]
 
 
 def inheriting(work: Callable[..., Result]) -> Callable[..., Result]:
-    """`work`, for a thread of ours to run under this thread's `Inherited` settings."""
-    snapshot = [(settings, vars(settings).copy()) for settings in list(_inherited.values())]
+    """`work`, for a thread or a worker to run under this thread's `Inherited` settings."""
+    snapshot = [(each, vars(each).copy()) for each in list(_inherited.values()) if vars(each)]
+    return partial(_run_under, snapshot, work)
 
-    def run(*arguments: Any) -> Result:
-        for settings, values in snapshot:
-            vars(settings).update(values)
-        try:
-            return work(*arguments)
-        finally:
-            for settings, _ in snapshot:
-                vars(settings).clear()
 
-    return run
+def _run_under(
+    snapshot: list[tuple[Inherited, dict[str, Any]]], work: Callable[..., Result], *arguments: Any
+) -> Result:
+    for settings, values in snapshot:
+        vars(settings).update(values)
+    try:
+        return work(*arguments)
+    finally:
+        for settings, _ in snapshot:
+            vars(settings).clear()
 
 
 def paused() -> AbstractContextManager[None]:

@@ -48,7 +48,7 @@ class Tensor(Operators):
     @property
     def shape(self) -> Any:
         """A tuple of sizes. While tracing, and across parallel devices, a size can be None."""
-        return self._value.shape if self._dtype.is_numpy_compatible else ()
+        return self._value.shape if isinstance(self._value, np.ndarray) else ()
 
     @property
     def device(self) -> str:
@@ -104,7 +104,7 @@ class Tensor(Operators):
 
 
 class OpaqueTensor(Tensor, direct=True):
-    """A resource or variant scalar: a handle to a Python object, such as a variable's buffer."""
+    """A resource or variant: a Python object, such as a variable's buffer, or an array of them."""
 
     def __init__(self, value: Any, dtype: DType) -> None:
         self._value = value
