@@ -1,0 +1,108 @@
+"""`tfckpt port`."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import tfckpt
+from tfckpt_cli.options import PATH, announce, force_option, json_option, pairs, storage_option
+from tfckpt_cli.output import count_of, print_json, print_table, progress_bar, say
+from tfckpt_formats.errors import some_of
+from tfckpt_formats.registry import WRITABLE
+
+if TYPE_CHECKING:
+    from tfckpt.porting.plans import PortReport
+
+
+def _value(text: str) -> Any:
+    """A number, true, false or other JSON; anything else is text."""
+    import json
+
+    try:
+        return json.loads(text.lower() if text.lower() in ("true", "false") else text)
+    except ValueError:
+        return text
+
+
+@click.command("port")
+@click.argument("src", type=PATH)
+@click.argument("dst", type=PATH)
+@click.option(
+    "--to",
+    type=click.Choice(["transformers", "torch", "keras3"], case_sensitive=False),
+    help="The framework whose model is to load it.",
+)
+@click.option("--rules", type=PATH, metavar="FILE.toml", help="Rules of your own; they go first.")
+@click.option("--like", type=PATH, metavar="TEMPLATE.weights.h5", help="The Keras 3 model to fit.")
+@click.option("--config", type=PATH, help="bert_config.json or hparams.json, if not beside SRC.")
+@click.option(
+    "--set",
+    "settings",
+    metavar="KEY=VALUE",
+    multiple=True,
+    help="What a checkpoint cannot tell, such as num_attention_heads=12. Repeatable.",
+)
+@click.option("--include", metavar="GLOB", multiple=True, help="Port only these. Repeatable.")
+@click.option("--exclude", metavar="GLOB", multiple=True, help="Leave these out. Repeatable.")
+@click.option("--use-ema", is_flag=True, help="Port moving averages in their weights' place.")
+@click.option(
+    "--format",
+    type=click.Choice(WRITABLE, case_sensitive=False),
+    help="The format for torch or rules. By default the suffix says.",
+)
+@click.option("--sync/--no-sync", default=True, help="Wait until it is on the disk (default).")
+@click.option("--dry-run", is_flag=True, help="Print the mapping, and write nothing.")
+@force_option
+@json_option
+@storage_option
+def command(src: str, dst: str, settings: tuple[str, ...], as_json: bool, **options: Any) -> None:
+    """Give a checkpoint the names and layouts of another framework's model.
+
+    Every tensor is ported, or dropped and reported. If any is left over, nothing is written.
+
+    \b
+    Examples:
+      tfckpt port uncased_L-12_H-768_A-12 bert --to transformers
+      tfckpt port saved_model model.pt --to torch --dry-run
+      tfckpt port ckpt-7 model.weights.h5 --to keras3 --like template.weights.h5
+      tfckpt port model.ckpt model.safetensors --rules my_model.toml
+    """
+    values = {
+        key.strip(): _value(text.strip()) for key, text in pairs(settings, "KEY=VALUE").items()
+    }
+    with progress_bar("Porting") as progress:
+        report = tfckpt.port(src, dst, settings=values, progress=progress, **options)
+    announce(src, report.source)
+    if as_json:
+        return print_json(report)
+    if not report.written:
+        _print_mapping(report)
+    return _print_summary(report)
+
+
+def _print_mapping(report: PortReport) -> None:
+    ported = [
+        (" + ".join(each.sources) or "-", each.name, list(each.shape), ", ".join(each.changes))
+        for each in report.tensors
+    ]
+    dropped = [(key, "-", "", f"dropped: {reason}") for key, reason in report.dropped.items()]
+    print_table(("source", "target", "shape", "change"), [*ported, *dropped])
+
+
+def _print_summary(report: PortReport) -> None:
+    verb, drop = ("Wrote", "Dropped") if report.written else ("Would write", "Would drop")
+    say(f"{verb} {report.destination}: {count_of(len(report.tensors), 'tensor')}", bold=True)
+    by_reason = defaultdict(list)
+    for key, reason in report.dropped.items():
+        by_reason[reason].append(key)
+    for reason, keys in by_reason.items():
+        say(f"{drop} {count_of(len(keys), 'tensor')} ({reason}): {some_of(keys, 2)}")
+    if report.modules:
+        say("Load it into:", bold=True)
+    for name, call in report.modules.items():
+        say(f"  {name}: {call}")
+    for text in report.notes:
+        say(f"note: {text}")

@@ -1,0 +1,1 @@
+"""Finding a model's layers in a checkpoint, which stores only variables."""

@@ -1,0 +1,45 @@
+"""Layers, with what the files beside a checkpoint tell of them: Keras's metadata, or a graph."""
+
+from tfckpt.porting.layers.listing import list_layers
+from tfckpt.porting.layers.tree import Layer, layer_tree
+from tfckpt.porting.plans import Plan
+from tfckpt.training_folder import saved_model_of
+from tfckpt_formats.errors import CheckpointError
+from tfckpt_formats.keras_metadata import read_keras_objects
+from tfckpt_formats.storage import Location
+
+
+def model_of(plan: Plan, prefix: Location | None) -> Layer:
+    """The tree of layers, with their classes and configs if Keras 2 saved them."""
+    folder = prefix and saved_model_of(prefix)
+    # An edit, which has no fingerprint, may have renumbered the nodes that the metadata names.
+    if folder and plan.checkpoint.object_graph and plan.checkpoint.fingerprint is not None:
+        return layer_tree(plan, read_keras_objects(folder))
+    return layer_tree(plan, {})
+
+
+def layers_of(plan: Plan, prefix: Location | None) -> list[Layer]:
+    """The layers with weights, with what a TF1 graph shows of them."""
+    layers = list_layers(plan, model_of(plan, prefix))
+    if prefix and plan.checkpoint.object_graph is None:
+        folder = saved_model_of(prefix)
+        graph = folder.child("saved_model.pb") if folder else prefix.plus(".meta")
+        if graph.is_file():
+            _consult_graph(plan, graph, layers)
+    if not all(layer.class_name or "epsilon" in layer.config for layer in layers):
+        plan.note(
+            "A checkpoint does not store what its layers are, so their kinds were told from names "
+            "and shapes. Check the list of modules against your model."
+        )
+    return layers
+
+
+def _consult_graph(plan: Plan, file: Location, layers: list[Layer]) -> None:
+    from tfckpt.porting.layers.graph_evidence import GraphEvidence
+
+    try:
+        evidence = GraphEvidence(file)
+        for layer in layers:
+            evidence.describe(layer)
+    except CheckpointError as error:
+        plan.note(f"The graph could not help to tell the layers apart: {error}")

@@ -1,0 +1,1 @@
+"""Porting Keras and TF1 layers to a PyTorch state dict."""

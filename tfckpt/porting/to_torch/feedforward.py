@@ -1,0 +1,168 @@
+"""Dense layers, embeddings, norms and attention."""
+
+from math import prod
+
+from tfckpt.porting.layers.tree import Layer
+from tfckpt.porting.plans import Weight
+from tfckpt.porting.to_torch.modules import (
+    Module,
+    NoEquivalentError,
+    activation_notes,
+    bias_of,
+    bias_option,
+    call,
+    numbers,
+    require_weights,
+    setting,
+    shape_of,
+)
+from tfckpt_formats import dtypes
+from tfckpt_formats.boxes import Shape
+
+_USUAL_EPSILON = 1e-3
+_PROJECTIONS = ("query", "key", "value")
+
+
+def dense(layer: Layer) -> Module:
+    rows, columns = shape_of(layer, "kernel", 2)
+    kernel = layer.weights["kernel"]
+    is_transposed = setting(layer, "transposed", bool)
+    inputs, outputs = (columns, rows) if is_transposed else (rows, columns)
+    require_weights(layer, {"kernel": kernel.shape}, {"bias": (outputs,)})
+    weight = kernel if is_transposed else kernel.transposed()
+    if channels := setting(layer, "flattened_channels", int):
+        if channels < 1 or inputs % channels:
+            raise NoEquivalentError(f"its {inputs} inputs are not pixels of {channels} channels")
+        by_pixel = weight.reshaped(outputs, inputs // channels, channels)
+        weight = by_pixel.transposed(0, 2, 1).reshaped(outputs, inputs)
+    made = call("Linear", inputs, outputs, bias=bias_option(layer))
+    return Module(made, {"weight": weight} | bias_of(layer), activation_notes(layer))
+
+
+def embedding(layer: Layer) -> Module:
+    role = next(iter(layer.weights))
+    shape = shape_of(layer, role, 2)
+    require_weights(layer, {role: shape}, {})
+    masks = ["Keras skips the steps whose id is 0. Mask or pack them yourself."]
+    notes = masks if layer.config.get("mask_zero") else []
+    return Module(call("Embedding", *shape), {"weight": layer.weights[role]}, notes)
+
+
+def batch_norm(layer: Layer) -> Module:
+    shape = shape_of(layer, "moving_variance", 1)
+    statistics = dict.fromkeys(("moving_mean", "moving_variance"), shape)
+    require_weights(layer, statistics, dict.fromkeys(("gamma", "beta"), shape))
+    tensors = _affine(layer, shape) | {
+        "running_mean": layer.weights["moving_mean"],
+        "running_var": layer.weights["moving_variance"],
+        "num_batches_tracked": Weight.filled(dtypes.int64, (), 0),
+    }
+    epsilon, notes = _epsilon(layer, "Keras, tf.layers and slim")
+    rank = len(numbers(layer, "input_shape"))
+    if not rank:
+        notes.append("use BatchNorm1d, 2d or 3d, as the rank of the input needs.")
+    decay = setting(layer, "momentum", float)
+    momentum = None if decay is None else round(1 - decay, 12)
+    class_name = f"BatchNorm{max(rank - 2, 1) if rank else 2}d"
+    return Module(call(class_name, shape[0], eps=epsilon, momentum=momentum), tensors, notes)
+
+
+def layer_norm(layer: Layer) -> Module:
+    shape = _norm_shape(layer)
+    epsilon, notes = _epsilon(layer, "Keras; tf.contrib's is 1e-12")
+    rank, axes = len(numbers(layer, "input_shape")), numbers(layer, "axis")
+    if rank and [axis % rank for axis in axes] != list(range(rank - len(axes), rank)):
+        notes.append(f"it normalises the axes {axes}. Move them to the end first.")
+    made = call("LayerNorm", shape if shape[1:] else shape[0], eps=epsilon)
+    return Module(made, _affine(layer, shape), notes)
+
+
+def group_norm(layer: Layer) -> Module:
+    shape = _norm_shape(layer)
+    channels, groups = prod(shape), setting(layer, "groups", int)
+    epsilon, notes = _epsilon(layer, "Keras; tf.contrib's is 1e-6")
+    if groups is None and "instance" not in f"{layer.class_name} {layer.name}".lower():
+        groups = 32
+        notes.append("the number of groups is not stored. Set yours: 32 is only the default.")
+    made = call("GroupNorm", groups if groups and groups > 0 else channels, channels, eps=epsilon)
+    tensors = {
+        name: weight if weight.shape == (channels,) else weight.reshaped(channels)
+        for name, weight in _affine(layer, shape).items()
+    }
+    return Module(made, tensors, notes)
+
+
+def _norm_shape(layer: Layer) -> Shape:
+    shape = shape_of(layer, "gamma" if "gamma" in layer.weights else "beta", 1, 2, 3, 4)
+    require_weights(layer, {}, dict.fromkeys(("gamma", "beta"), shape))
+    return shape
+
+
+def _affine(layer: Layer, shape: Shape) -> dict[str, Weight]:
+    """PyTorch's norms have both a scale and an offset, so a missing one gets its neutral value."""
+    dtype = next(iter(layer.weights.values())).tensor.dtype
+    return {
+        "weight": layer.weights.get("gamma") or Weight.filled(dtype, shape, 1),
+        "bias": layer.weights.get("beta") or Weight.filled(dtype, shape, 0),
+    }
+
+
+def _epsilon(layer: Layer, default_of: str) -> tuple[float, list[str]]:
+    if (epsilon := setting(layer, "epsilon", float, int)) is not None:
+        return float(f"{epsilon:.6g}"), []
+    return _USUAL_EPSILON, [
+        f"epsilon is not stored. Set eps to yours, not PyTorch's 1e-5: 1e-3 is the default of "
+        f"{default_of}."
+    ]
+
+
+def prelu(layer: Layer) -> Module:
+    shape = shape_of(layer, "alpha", 1, 2, 3, 4)
+    require_weights(layer, {"alpha": shape}, {})
+    if prod(shape) != shape[-1]:
+        raise NoEquivalentError("nn.PReLU has a slope for each channel, not for each position")
+    return Module(call("PReLU", shape[-1]), {"weight": layer.weights["alpha"].reshaped(shape[-1])})
+
+
+def attention(layer: Layer) -> Module:
+    width, heads, depth = shape_of(layer, "query/kernel", 3)
+    if heads * depth != width:
+        raise NoEquivalentError(
+            f"nn.MultiheadAttention needs its {heads} heads of {depth} to add up to the width of "
+            f"its input, {width}"
+        )
+    inputs = {name: shape_of(layer, f"{name}/kernel", 3)[0] for name in _PROJECTIONS}
+    kernels: dict[str, Shape] = {f"{name}/kernel": (n, heads, depth) for name, n in inputs.items()}
+    biases: dict[str, Shape] = {f"{name}/bias": (heads, depth) for name in _PROJECTIONS}
+    kernels["output/kernel"], biases["output/bias"] = (heads, depth, width), (width,)
+    has_biases = "query/bias" in layer.weights
+    require_weights(layer, kernels | biases if has_biases else kernels, {})
+    stored = layer.weights
+    matrices = [
+        stored[f"{name}/kernel"].reshaped(n, width).transposed() for name, n in inputs.items()
+    ]
+    if set(inputs.values()) == {width}:
+        tensors = {"in_proj_weight": Weight.concatenated(matrices)}
+    else:
+        tensors = {f"{name}_proj_weight": each for name, each in zip("qkv", matrices, strict=True)}
+    tensors["out_proj.weight"] = stored["output/kernel"].reshaped(width, width).transposed()
+    if has_biases:
+        flat = [stored[f"{name}/bias"].reshaped(width) for name in _PROJECTIONS]
+        tensors |= {
+            "in_proj_bias": Weight.concatenated(flat),
+            "out_proj.bias": stored["output/bias"],
+        }
+    made = call(
+        "MultiheadAttention",
+        width,
+        heads,
+        bias=None if has_biases else False,
+        kdim=None if inputs["key"] == width else inputs["key"],
+        vdim=None if inputs["value"] == width else inputs["value"],
+        batch_first=True,
+    )
+    return Module(made, tensors, ["pass (query, key, value); Keras takes (query, value, key)."])
+
+
+def parameters(layer: Layer) -> Module:
+    return Module("nn.Module()", layer.weights, ["copied as they are, for parameters of your own."])

@@ -1,0 +1,155 @@
+"""From a model's layers to the modules of a state dict."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from tfckpt.naming import matcher
+from tfckpt.porting.layers.tree import Layer
+from tfckpt.porting.plans import Plan
+from tfckpt.porting.to_torch import convolutions, feedforward, recurrent
+from tfckpt.porting.to_torch.kinds import ROLES, kind_of
+from tfckpt.porting.to_torch.modules import Module, NoEquivalentError
+from tfckpt.porting.to_torch.recurrent import Cell, Position
+from tfckpt_formats.errors import InvalidArgumentError, some_of, suggest
+
+_PORTS: dict[str, Callable[[Layer], Module | Cell]] = {
+    "dense": feedforward.dense,
+    "embedding": feedforward.embedding,
+    "conv": convolutions.conv,
+    "conv_transpose": convolutions.conv_transpose,
+    "depthwise_conv": convolutions.depthwise_conv,
+    "separable_conv": convolutions.separable_conv,
+    "batch_norm": feedforward.batch_norm,
+    "layer_norm": feedforward.layer_norm,
+    "group_norm": feedforward.group_norm,
+    "prelu": feedforward.prelu,
+    "attention": feedforward.attention,
+    "lstm": recurrent.lstm,
+    "gru": recurrent.gru,
+    "rnn": recurrent.rnn,
+    "tf1_lstm": recurrent.tf1_lstm,
+    "tf1_rnn": recurrent.tf1_rnn,
+    "parameter": feedforward.parameters,
+}
+_SETTINGS: dict[str, tuple[Callable[[Any], bool], str]] = {
+    "kind": (lambda value: str(value) in _PORTS, f"one of {', '.join(_PORTS)}"),
+    "flattened_channels": (lambda value: type(value) is int and value > 0, "a count"),
+    "forget_bias": (lambda value: type(value) in (int, float), "a number"),
+    "reset_after": (lambda value: type(value) is bool, "true or false"),
+    "transposed": (lambda value: type(value) is bool, "true or false"),
+}
+_ATTENTION_PART = re.compile(r"(.+)/(?:attention_(?=output))?(query|key|value|output)(?:_dense)?")
+_WAY_OUT = (
+    "Leave them out with --exclude, place them with --rules, or say what a layer is with "
+    "--set 'LAYER.kind=KIND' (the kind `parameter` copies its tensors as they are)."
+)
+
+
+def plan_torch(plan: Plan, layers: list[Layer], settings: Mapping[str, Any]) -> None:
+    layers = _with_parts_joined(layers)
+    for layer in layers:  # A custom layer's config may use the same keys in its own sense.
+        layer.config = {key: value for key, value in layer.config.items() if key != "kind"}
+    _apply_settings(layers, settings)
+    rnns: defaultdict[str, list[tuple[Position, Cell]]] = defaultdict(list)
+    made: dict[str, list[Module]] = {}  # In the model's order, with room kept for the RNNs.
+    for layer in layers:
+        result = _ported(plan, layer)
+        if isinstance(result, Cell):
+            position = recurrent.position_of(layer.name)
+            rnns[position.rnn].append((position, result))
+            made.setdefault(position.rnn, [])
+        elif result:
+            made.setdefault(layer.name, []).append(result)
+    for path, modules in made.items():
+        joined = recurrent.joined(rnns[path]) if path in rnns else {}
+        for name, module in (*((path, module) for module in modules), *joined.items()):
+            _add(plan, _dotted(name), module)
+    plan.require_complete(_WAY_OUT)
+    _note_channels(plan)
+
+
+def _dotted(path: str) -> str:
+    return path.replace("/", ".")
+
+
+def _with_parts_joined(layers: list[Layer]) -> list[Layer]:
+    """Attention, and an LSTM cell with a projection, keep their weights in several scopes."""
+    cells = {layer.name for layer in layers if re.search(r"lstm_cell(_\d+)?$", layer.name)}
+    queries = (
+        part[1]
+        for layer in layers
+        if (part := _ATTENTION_PART.fullmatch(layer.name)) and part[2] == "query"
+        if any(len(weight.shape) == 3 for weight in layer.weights.values())
+        if not layer.class_name.startswith("Conv")
+    )
+    attentions = {name: Layer(name) for name in queries}
+    joined: dict[str | Layer, Layer] = {}
+    for layer in layers:
+        part, (outer, _, last) = _ATTENTION_PART.fullmatch(layer.name), layer.name.rpartition("/")
+        if part and part[1] in attentions:
+            whole = joined.setdefault(part[1], attentions[part[1]])
+            whole.weights |= {f"{part[2]}/{role}": each for role, each in layer.weights.items()}
+        elif last == "projection" and outer in joined and len(layer.weights) == 1:
+            (joined[outer].weights["projection"],) = layer.weights.values()
+        else:
+            joined[layer.name if layer.name in cells else layer] = layer
+    return list(joined.values())
+
+
+def _apply_settings(layers: list[Layer], settings: Mapping[str, Any]) -> None:
+    """`LAYER.KEY` is for the layers that a glob matches, and a plain `KEY` for all."""
+    for spelled, value in settings.items():
+        glob, _, key = spelled.rpartition(".")
+        if key not in _SETTINGS:
+            hint = suggest(key, _SETTINGS) or f" The settings are {', '.join(_SETTINGS)}."
+            raise InvalidArgumentError(f"--set: a layer has no setting {key!r}.{hint}")
+        accepts, expected = _SETTINGS[key]
+        if not accepts(value):
+            raise InvalidArgumentError(f"--set: {spelled} is {value!r}; it must be {expected}.")
+        pattern = _dotted(glob) or "*"
+        tests = matcher(pattern), matcher(f"{pattern}.*cell*")
+        chosen = [each for each in layers if any(test(_dotted(each.name)) for test in tests)]
+        if not chosen:
+            names = [_dotted(layer.name) for layer in layers]
+            hint = suggest(pattern, names) or f" The layers are {some_of(names)}."
+            raise InvalidArgumentError(f"--set: {glob!r} matches no layer.{hint}")
+        for layer in chosen:
+            layer.config = layer.config | {key: value}
+
+
+def _ported(plan: Plan, layer: Layer) -> Module | Cell | None:
+    roles = {ROLES.get(role, role): weight for role, weight in layer.weights.items()}
+    chosen, spellings = layer.config.get("kind"), list(layer.weights)
+    if len(roles) == len(spellings) and chosen != "parameter":
+        layer = replace(layer, weights=roles)
+    try:
+        kind, doubt = (chosen, "") if chosen else kind_of(layer, spellings)
+        result = _PORTS[kind](layer)
+    except NoEquivalentError as refusal:
+        plan.refuse(layer.weights.values(), f"layer {_dotted(layer.name)!r}: {refusal}")
+        return None
+    if doubt:
+        result.notes.insert(0, f"taken for {kind}, but {doubt}. --set LAYER.kind=KIND settles it.")
+    return result
+
+
+def _add(plan: Plan, name: str, module: Module) -> None:
+    for part, weight in module.tensors.items():
+        plan.add(f"{name}.{part}" if name else part, weight)
+    plan.modules[name] = module.call
+    for note in module.notes:
+        plan.note(note, name)
+
+
+def _note_channels(plan: Plan) -> None:
+    calls = plan.modules.values()
+    if any("nn.Conv" in made for made in calls):
+        plan.note("PyTorch's convolutions take channels first: [batch, channels, ...].")
+        if any(made.startswith("nn.Linear") for made in calls):
+            plan.note(
+                "A dense layer after Flatten expects channels last. Move them there before you "
+                "flatten, or reorder its weights with --set LAYER.flattened_channels=N."
+            )

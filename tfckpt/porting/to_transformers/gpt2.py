@@ -1,0 +1,94 @@
+"""OpenAI's original GPT-2."""
+
+from tfckpt.porting.plans import Plan
+from tfckpt.porting.rule_files import shipped_rules
+from tfckpt.porting.rules import apply_rules
+from tfckpt.porting.text_files import encode_json, encode_lines, read_json_object, read_lines
+from tfckpt.porting.to_transformers import folder
+from tfckpt.porting.to_transformers.folder import Config
+from tfckpt_formats.boxes import Shape
+
+LANDMARK = "model/wte"
+
+_ARCHITECTURE = "GPT2LMHeadModel"
+_ALIASES = {"n_vocab": "vocab_size", "n_ctx": "n_positions", "num_attention_heads": "n_head"}
+_CARRIED = {
+    "activation_function": str,
+    "layer_norm_epsilon": float,
+    "resid_pdrop": float,
+    "embd_pdrop": float,
+    "attn_pdrop": float,
+    "bos_token_id": int,
+    "eos_token_id": int,
+    "pad_token_id": int,
+}
+_END_OF_TEXT, _END_OF_TEXT_ID = "<|endoftext|>", 50256
+
+
+def port(plan: Plan, config: Config, scope: str) -> None:
+    config.load(("hparams.json", "config.json"), _ALIASES)
+    if any(key.startswith(f"{scope}model/") for key in plan.waiting):
+        apply_rules(shipped_rules("gpt2"), plan, scope)
+    plan.require_complete(folder.WAY_OUT)
+    sizes = _measure(plan)
+    config.require_known(["n_head", *_CARRIED, *sizes])
+    folder.require_exactly(plan, _shapes(sizes), _ARCHITECTURE)
+    config.require_agrees(sizes)
+    heads = config.head_count("n_head", sizes["n_embd"], plan.checkpoint.path, "hparams.json")
+    end = _add_tokenizer(plan, config, sizes)
+    values = {"model_type": "gpt2", **sizes, "n_head": heads}
+    values |= {"activation_function": "gelu_new", "layer_norm_epsilon": 1e-5}
+    values |= {"bos_token_id": end, "eos_token_id": end} | config.given(_CARRIED)
+    folder.add_config(plan, _ARCHITECTURE, "AutoModelForCausalLM", values)
+
+
+def _measure(plan: Plan) -> dict[str, int]:
+    words, width = folder.matrix_shape(plan, "transformer.wte.weight")
+    return {
+        "vocab_size": words,
+        "n_positions": folder.matrix_shape(plan, "transformer.wpe.weight")[0],
+        "n_embd": width,
+        "n_layer": folder.block_count(plan, "transformer.h."),
+        "n_inner": folder.matrix_shape(plan, "transformer.h.0.mlp.c_fc.weight")[1],
+    }
+
+
+def _shapes(sizes: dict[str, int]) -> dict[str, Shape]:
+    width, inner = sizes["n_embd"], sizes["n_inner"]
+    block: dict[str, Shape] = {
+        "ln_1": (width,),
+        "attn.c_attn": (width, 3 * width),
+        "attn.c_proj": (width, width),
+        "ln_2": (width,),
+        "mlp.c_fc": (width, inner),
+        "mlp.c_proj": (inner, width),
+    }
+    modules = {
+        f"transformer.h.{number}.{module}": shape
+        for number in range(sizes["n_layer"])
+        for module, shape in block.items()
+    }
+    return folder.with_biases(modules | {"transformer.ln_f": (width,)}, bias_axis=-1) | {
+        "transformer.wte.weight": (sizes["vocab_size"], width),
+        "transformer.wpe.weight": (sizes["n_positions"], width),
+    }
+
+
+def _add_tokenizer(plan: Plan, config: Config, sizes: dict[str, int]) -> object:
+    """Add the tokenizer's files if they are there, and return the id that ends a text."""
+    words = config.beside("encoder.json", "vocab.json")
+    merges = config.beside("vocab.bpe", "merges.txt")
+    if words is None or merges is None:
+        lacking = "vocab.bpe" if words else "encoder.json"
+        plan.note(
+            f"No {lacking} lies beside the checkpoint or its config, so there is no tokenizer."
+        )
+        return _END_OF_TEXT_ID if sizes["vocab_size"] > _END_OF_TEXT_ID else None
+    ids = read_json_object(words)
+    folder.require_tokens_fit(plan, words, len(ids), sizes["vocab_size"])
+    plan.files["vocab.json"] = encode_json(ids)
+    plan.files["merges.txt"] = encode_lines(list(filter(None, read_lines(merges))))
+    plan.files["tokenizer_config.json"] = encode_json(
+        {"tokenizer_class": "GPT2Tokenizer", "model_max_length": sizes["n_positions"]}
+    )
+    return ids.get(_END_OF_TEXT)

@@ -1,0 +1,81 @@
+"""Setting aside what a checkpoint holds besides the model's weights."""
+
+import re
+from collections.abc import Iterator
+
+from tfckpt.naming import variable_names
+from tfckpt.porting.plans import Plan
+from tfckpt.roles import EMA_SUFFIX, optimizer_keys
+from tfckpt.slots import moving_averages
+from tfckpt_formats.checkpoint import Checkpoint, is_bookkeeping
+from tfckpt_formats.errors import MissingTensorError
+from tfckpt_formats.object_graph import VARIABLE_VALUE
+
+_COUNTER = re.compile(
+    r"((global_)?(step|epoch)|save_counter|(good|bad)_steps|(current_)?loss_scale)(_\d+)?"
+)
+_AVERAGE = re.compile(rf"({EMA_SUFFIX}|/moving_mean)/(biased|local_step)$|{EMA_SUFFIX}$")
+_RANDOM_STATE = re.compile(r"(^|/)(seed_generator_state|StateVar)$")
+_TALLIES = {"total", "true_positives", "false_positives", "true_negatives", "false_negatives"}
+
+
+def drop_training_state(plan: Plan, use_ema: bool) -> None:
+    checkpoint = plan.checkpoint
+    _settle_averages(plan, use_ema)
+    state, variables = optimizer_keys(checkpoint), variable_names(checkpoint)
+    plan.drop([key for key in checkpoint.tensors if key in state], "optimizer state")
+    for key, tensor in checkpoint.tensors.items():
+        if is_bookkeeping(tensor):
+            plan.drop([key], "TensorFlow's bookkeeping")
+        elif not tensor.shape and _COUNTER.fullmatch(_last_part(key)):
+            plan.drop([key], "training counters")
+        elif _AVERAGE.search(key):
+            plan.drop([key], "moving averages")
+        elif _RANDOM_STATE.search(variables.get(key, key)):
+            plan.drop([key], "random generators' state")
+    for key, reason in _state_of_objects(checkpoint):
+        plan.drop([key], reason)
+
+
+def _last_part(key: str) -> str:
+    return key.removesuffix(VARIABLE_VALUE).rpartition("/")[2]
+
+
+def _settle_averages(plan: Plan, use_ema: bool) -> None:
+    averages = moving_averages(plan.checkpoint)
+    if use_ema and not averages:
+        raise MissingTensorError(
+            f"{plan.checkpoint.path}: it holds no moving averages of its weights, "
+            f"such as NAME{EMA_SUFFIX}. Port it without --use-ema."
+        )
+    if use_ema:
+        plan.substitute(averages, "replaced by their moving averages")
+    elif averages:
+        plan.drop(averages.values(), "moving averages")
+        plan.note(
+            f"The checkpoint has moving averages for {len(averages):,} of its weights, and they "
+            "often score better. --use-ema ports them in the weights' place."
+        )
+
+
+def _state_of_objects(checkpoint: Checkpoint) -> Iterator[tuple[str, str]]:
+    """The variables of metrics, and what stateful RNNs remember of their last batch."""
+    graph = checkpoint.object_graph
+    if graph is None:
+        return
+    reasons, nodes = {}, graph.nodes
+    for node in nodes:
+        variables = {edge: at for edge, at in node.children.items() if nodes[at].attributes}
+        if not _TALLIES.isdisjoint(variables) and variables.keys() <= {*_TALLIES, "count"}:
+            reasons |= dict.fromkeys(variables.values(), "metrics")
+        if "cell" in node.children:
+            holders = (node, nodes[node.children.get("keras_api", node.children["cell"])])
+            reached = {
+                holder.children["states"] for holder in holders if "states" in holder.children
+            }
+            for _ in range(2):  # A list of variables or, for stacked cells, of such lists.
+                reached |= {at for outer in reached for at in nodes[outer].children.values()}
+            reasons |= dict.fromkeys(reached, "stateful RNNs' last states")
+    for number, _, keys in graph.stored_keys(checkpoint.tensors):
+        if number in reasons:
+            yield from ((key, reasons[number]) for key in keys)
