@@ -84,7 +84,7 @@ def _by_old_names(
     checkpoint: Checkpoint, by_glob: Mapping[Any, Any], new_names: Mapping[str, str]
 ) -> dict[Any, Any]:
     """Globs mean the source's names; one that matches none of those may mean the new names."""
-    translated = {}
+    translated: dict[Any, Any] = {}
     for glob, value in by_glob.items():
         keys = []
         if glob is not None and not matching(checkpoint, glob, required=False):

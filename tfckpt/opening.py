@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypeAlias, TypeGuard
 
@@ -17,6 +17,13 @@ Source: TypeAlias = PathLike | Mapping[str, Any] | Checkpoint
 
 def is_path(source: object) -> TypeGuard[PathLike]:
     return isinstance(source, str | bytes | os.PathLike)
+
+
+def source_list(sources: Iterable[Source] | Source) -> list[Source]:
+    """A lone source as a list of one. Iterating over it would give letters or names."""
+    if isinstance(sources, str | bytes | os.PathLike | Mapping | Checkpoint):
+        return [sources]
+    return list(sources)
 
 
 def open_sound(found: Found, verify: bool = True) -> Checkpoint:

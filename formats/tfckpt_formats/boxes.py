@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 from math import prod
 from operator import add, sub
-from typing import NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 Shape: TypeAlias = tuple[int, ...]
 
@@ -29,9 +29,13 @@ class Box(NamedTuple):
         return prod(self.shape)
 
     @property
-    def index(self) -> tuple[slice, ...]:
-        """The NumPy index of this box. Add `...` to get a view at rank 0 too."""
+    def index(self) -> tuple[slice, ...]:  # type: ignore[override]
+        """The NumPy index of this box."""
         return tuple(map(slice, self.start, self.stop))
+
+    def view_of(self, array: Any) -> Any:
+        """This box of an array: a view, even at rank 0."""
+        return array[*self.index, ...]
 
     def relative_to(self, origin: Shape) -> "Box":
         return Box(tuple(map(sub, self.start, origin)), self.shape)

@@ -125,7 +125,7 @@ class ComputedSlice(StoredSlice):
     def plan_read(self, plan: ReadPlan, out: Array, start: Shape) -> None:
         # In chunks, so that a function's temporaries stay small.
         for part in chunk_boxes(out.shape, self.dtype, CHUNK_BYTES):
-            plan.jobs.append(partial(self._fill, out[*part.index, ...], part.moved_by(start)))
+            plan.jobs.append(partial(self._fill, part.view_of(out), part.moved_by(start)))
 
     def _fill(self, out: Array, window: Box) -> None:
         out[...] = self._fetch(window)
@@ -147,7 +147,7 @@ class DecodedSlice(StoredSlice):
     def _fill(self, windows: list[tuple[Array, Shape]]) -> None:
         value = self.decode()
         for out, start in windows:
-            out[...] = value[*Box(start, out.shape).index, ...]
+            out[...] = Box(start, out.shape).view_of(value)
 
     def chunks(self, most_bytes: int = CHUNK_BYTES) -> Iterator[Array]:
         self.check()
@@ -179,7 +179,7 @@ def array_chunks(value: Array, dtype: DType, most_bytes: int) -> Iterator[Array]
         yield value.ravel()
         return
     for window in chunk_boxes(value.shape, dtype, most_bytes):
-        yield value[*window.index, ...].ravel()
+        yield window.view_of(value).ravel()
 
 
 class LostSlice(StoredSlice):

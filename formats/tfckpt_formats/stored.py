@@ -147,7 +147,7 @@ class StoredTensor:
             if common is window:
                 part.plan_read(plan, out, window.start)
             else:
-                target = out[*common.relative_to(window.start).index, ...]
+                target = common.relative_to(window.start).view_of(out)
                 part.plan_read(plan, target, common.relative_to(part.start).start)
 
     def read(self, window: Box | None = None) -> Array:

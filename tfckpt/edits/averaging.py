@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from tfckpt.opening import Source, checkpoint_of, is_path, open_sound
+from tfckpt.opening import Source, checkpoint_of, is_path, open_sound, source_list
 from tfckpt.reader import CheckpointReader, reader_of
 from tfckpt.training_folder import history
 from tfckpt_formats.boxes import Box, Shape
@@ -43,7 +43,7 @@ def average(
 def _checkpoints(
     sources: Iterable[Source] | PathLike, last: int | None, storage_options: StorageOptions
 ) -> list[Checkpoint]:
-    given = [sources] if is_path(sources) else list(sources)
+    given = source_list(sources)
     if len(given) == 1 and last is not None and is_path(given[0]):
         steps = history(location_of(given[0], storage_options))
         if not 1 <= last <= len(steps):
@@ -89,7 +89,7 @@ def _mean_window(terms: Sequence[StoredTensor], origin: Shape, window: Box) -> A
     dtype = terms[0].dtype
     wider = {"float64": np.longdouble, "complex64": np.complex128, "complex128": np.clongdouble}
     values = (term.read(window.moved_by(origin)) for term in terms)
-    total = next(values).astype(wider.get(dtype.name, np.float64))
+    total: Array = next(values).astype(wider.get(dtype.name, np.float64))
     with np.errstate(all="ignore"):
         for value in values:
             total += value.astype(total.dtype) if dtype.extended else value

@@ -39,7 +39,7 @@ def cast(
     Reading a value that the new dtype cannot hold raises, unless `allow_overflow`.
     """
     checkpoint = checkpoint_of(source, storage_options=storage_options)
-    targets = {}
+    targets: dict[str, DType] = {}
     for glob, spec in dtypes.items() if isinstance(dtypes, Mapping) else [(None, dtypes)]:
         dtype = as_dtype(spec)
         targets |= dict.fromkeys(_chosen(checkpoint, glob, dtype), dtype)

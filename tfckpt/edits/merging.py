@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from tfckpt.edits.graph_rewriting import unite_graphs, with_graph
-from tfckpt.opening import Source, checkpoint_of, is_path
+from tfckpt.opening import Source, checkpoint_of, source_list
 from tfckpt.reader import CheckpointReader, reader_of
 from tfckpt_formats.boxes import Box
 from tfckpt_formats.checkpoint import Checkpoint, is_bookkeeping
@@ -19,9 +19,9 @@ def merge(sources: Iterable[Source], *, storage_options: StorageOptions = None) 
 
     What several hold must be equal, which is checked here by reading it.
     """
-    given = [] if is_path(sources) else list(sources)
+    given = source_list(sources)
     if not given:
-        raise InvalidArgumentError("to merge, give a list of checkpoints")
+        raise InvalidArgumentError("to merge, give at least one checkpoint")
     checkpoints = [checkpoint_of(source, storage_options=storage_options) for source in given]
     path = " + ".join(checkpoint.path for checkpoint in checkpoints)
     versions = defaultdict(list)

@@ -1,21 +1,21 @@
 """`tfckpt convert`."""
 
+import re
+from collections.abc import Callable
 from typing import Any
 
 import click
 
-from tfckpt_cli.options import PATH, names_option, open_reader, pairs
+from tfckpt_cli.options import PATH, Command, names_option, open_reader, pairs
 from tfckpt_cli.writing import output_options, write_and_report
 
 
-def _edit(flag: str, name: str, metavar: str, help: str) -> Any:
+def _edit(flag: str, name: str, metavar: str, help: str) -> Callable[[Command], Command]:
     return click.option(flag, name, metavar=metavar, multiple=True, help=f"{help} Repeatable.")
 
 
 def _split_rename(text: str) -> tuple[str, str]:
     """At the first `=` that is not escaped, nor part of a lookaround such as `(?=`."""
-    import re
-
     split = re.fullmatch(r"((?:\\.|\(\?<?=|\(\?P=|[^=\\])*+)=(.*)", text, re.DOTALL)
     if split is None:
         raise click.BadParameter(f"write {text!r} as REGEX=REPLACEMENT", param_hint="--rename")

@@ -1,19 +1,19 @@
 """`tfckpt inspect`: the flags and output of TensorFlow's `inspect_checkpoint.py`."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import click
 
 import tfckpt
-from tfckpt_cli.options import PATH, open_reader, pairs, storage_option
+from tfckpt_cli.options import PATH, Command, open_reader, pairs, storage_option
 from tfckpt_cli.output import printable, write_lines
 from tfckpt_formats.messages import decode_name
 from tfckpt_formats.storage import StorageOptions
 
 
-def _switch(name: str, help: str) -> Any:
+def _switch(name: str, help: str) -> Callable[[Command], Command]:
     return click.option(name, type=bool, is_flag=False, flag_value=True, default=False, help=help)
 
 

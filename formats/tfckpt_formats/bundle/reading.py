@@ -131,7 +131,7 @@ class Bundle:
     def shard(self, shard: int) -> File:
         if shard not in self._shards:
             location = self.prefix.plus(data_suffix(shard, self.shard_count))
-            file = location.open(hold=self.shard_count <= _MOST_HELD_SHARDS)
+            file = location.open_later(hold=self.shard_count <= _MOST_HELD_SHARDS)
             self._open_files.append(self._shards.setdefault(shard, file))
         return self._shards[shard]
 

@@ -78,7 +78,8 @@ def _gather(file: File, offsets: Array, size: int) -> Array:
     first = int(offsets[0])
     stretch = np.empty(int(offsets[-1]) + size - first, np.uint8)
     file.read_into(stretch.data, first)
-    return np.lib.stride_tricks.sliding_window_view(stretch, size)[offsets - first]
+    rows: Array = np.lib.stride_tricks.sliding_window_view(stretch, size)[offsets - first]
+    return rows
 
 
 def _masked_crcs(buffers: Sequence[object]) -> Array:

@@ -6,7 +6,7 @@ from operator import itemgetter
 from tfckpt_formats import checksum, dtypes, limits, wire
 from tfckpt_formats.bundle import INDEX_SUFFIX
 from tfckpt_formats.bundle.entries import encode_place, encode_slices, encode_type
-from tfckpt_formats.bundle.publishing import publish_bundle
+from tfckpt_formats.bundle.publishing import publish_bundle, shard_names
 from tfckpt_formats.bundle.small_tensors import encode_small, is_small_array
 from tfckpt_formats.checkpoint import Checkpoint, collector_paused
 from tfckpt_formats.engine import bytes_of
@@ -36,7 +36,7 @@ def occupied(prefix: Location) -> Location | None:
 
 def write(checkpoint: Checkpoint, output: Output) -> Location:
     shards = placed_slices(checkpoint, output.max_shard_size)
-    builder = BundleBuilder(output)
+    builder = BundleBuilder(output, len(shards))
     with collector_paused():
         for number, shard in enumerate(shards):
             if number:
@@ -106,15 +106,17 @@ class BundleIndex:
 class BundleBuilder:
     """Appends slices to the current shard."""
 
-    def __init__(self, output: Output) -> None:
+    def __init__(self, output: Output, shard_count: int = 0) -> None:
+        """With the count known, so are the names, and a store can take each shard in place."""
         self._output = output
+        self._names = iter(shard_names(output.target, shard_count))
         self._index = BundleIndex()
-        self._shards = [output.staging.create(None)]
+        self._shards = [output.staging.create(next(self._names, None))]
         self.shard_bytes = 0
 
     def start_shard(self) -> None:
         self._shards[-1].finish()
-        self._shards.append(self._output.staging.create(None))
+        self._shards.append(self._output.staging.create(next(self._names, None)))
         self.shard_bytes = 0
 
     def add(self, tensor: StoredTensor, part: StoredSlice) -> None:

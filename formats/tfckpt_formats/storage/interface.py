@@ -1,6 +1,7 @@
 """The small interface behind which local files and URLs look alike."""
 
 import io
+import os
 import posixpath
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
@@ -96,6 +97,13 @@ class StagedFile(ABC):
         """End the writing, and make the bytes durable if that was asked for."""
 
 
+def staging_stem(name: str) -> str:
+    """How the temporary files of a write to this name begin."""
+    import hashlib
+
+    return f".tfckpt-{hashlib.sha256(os.fsencode(name.casefold())).hexdigest()[:16]}"
+
+
 class Staging(ABC):
     """One writer's hold on a path. Names are those of files in the same folder."""
 
@@ -114,6 +122,14 @@ class Staging(ABC):
     @abstractmethod
     def remove(self, name: str) -> None:
         """Remove a file, if it is there."""
+
+    @abstractmethod
+    def workspace(self) -> "Location":
+        """A folder for other processes to write in. It goes when this write, or the next, ends."""
+
+    @abstractmethod
+    def adopt(self, name: str) -> StagedFile:
+        """A file that another process has finished in the workspace, to be published."""
 
     def barrier(self) -> None:  # noqa: B027 - most stores keep the order anyway.
         """Make sure that no later change outlives the earlier ones in a power cut."""
@@ -159,6 +175,10 @@ class Location(ABC):
     @abstractmethod
     def staging(self, *, sync: bool) -> AbstractContextManager[Staging]:
         """Begin to write this path. What is unpublished at the end is discarded."""
+
+    def open_later(self, *, hold: bool = True) -> File:
+        """As `open`. But where that costs a request, it waits, and may raise, at first use."""
+        return self.open(hold=hold)
 
     def absolute(self) -> Self:
         """The same place, for another process: locations can be pickled."""

@@ -5,14 +5,15 @@ Beside the path NAME, for the time of a write:
     .tfckpt-HASH.lock     held by the one writer; the system frees it if that writer dies
     .tfckpt-HASH.N.tmp    files being written
     .tfckpt-HASH.claims   JSON: the visible files that are litter if this write dies
+    .tfckpt-HASH.parts    a folder for the files of a cluster's workers
 
 HASH stands for NAME, which may be as long as a name can be.
 """
 
 import errno
-import hashlib
 import json
 import os
+import shutil
 import sys
 import threading
 import time
@@ -21,7 +22,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tfckpt_formats.errors import CheckpointError, StorageError
-from tfckpt_formats.storage.interface import StagedFile, Staging
+from tfckpt_formats.storage.interface import Location, StagedFile, Staging, staging_stem
+from tfckpt_formats.storage.local import LocalLocation
 
 # How FAT, network and FUSE file systems say that they have no hard links.
 _NO_HARD_LINKS = {errno.EPERM, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS, errno.EINVAL}
@@ -30,7 +32,7 @@ _holders: dict[Path, int] = {}  # The thread that holds each lock: waiting for i
 
 @contextmanager
 def local_staging(folder: str, name: str, sync: bool) -> Iterator[Staging]:
-    stem = f".tfckpt-{hashlib.sha256(os.fsencode(name.casefold())).hexdigest()[:16]}"
+    stem = staging_stem(name)
     staging = _LocalStaging(Path(folder).absolute(), stem, sync)
     try:
         with _locked(staging.folder / f"{stem}.lock"):
@@ -107,16 +109,32 @@ class _LocalStagedFile(StagedFile):
             self.stream.close()
 
 
+class _AdoptedFile(StagedFile):
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def finish(self) -> None:
+        pass
+
+
 class _LocalStaging(Staging):
     def __init__(self, folder: Path, stem: str, sync: bool) -> None:
         self.folder, self._stem, self._sync = folder, stem, sync
         self._claims = folder / f"{stem}.claims"
+        self._workspace = folder / f"{stem}.parts"
         self._staged: list[_LocalStagedFile] = []
 
     def create(self, name: str | None, *, seekable: bool = False) -> StagedFile:
         path = self.folder / f"{self._stem}.{len(self._staged)}.tmp"
         self._staged.append(_LocalStagedFile(path, self._sync))
         return self._staged[-1]
+
+    def workspace(self) -> Location:
+        self._workspace.mkdir(exist_ok=True)
+        return LocalLocation(str(self._workspace))
+
+    def adopt(self, name: str) -> StagedFile:
+        return _AdoptedFile(self._workspace / name)
 
     def publish(self, staged: StagedFile, name: str) -> None:
         os.replace(self._finished(staged), self.folder / name)
@@ -132,7 +150,7 @@ class _LocalStaging(Staging):
         return True
 
     def _finished(self, staged: StagedFile) -> Path:
-        assert isinstance(staged, _LocalStagedFile)
+        assert isinstance(staged, _LocalStagedFile | _AdoptedFile)
         staged.finish()
         return staged.path
 
@@ -165,6 +183,8 @@ class _LocalStaging(Staging):
             with suppress(OSError):  # Closing flushes, which fails again on a full disk.
                 staged.stream.close()
         for name in os.listdir(self.folder):
+            if name == self._workspace.name:
+                shutil.rmtree(self._workspace, ignore_errors=True)
             if name.startswith(f"{self._stem}.") and name.endswith(".tmp"):
                 with suppress(OSError):
                     self.remove(name)

@@ -66,8 +66,15 @@ def write(checkpoint: Checkpoint, output: Output) -> Location:
             stacklevel=2,
         )
     old_data = staging.claim(shards_in_use(stem))
-    for file, name in zip(files, names, strict=True):
+    if len(names) > 1 and names[0] in old_files:
+        # The first shard is missing meanwhile, so a mix of old and new never seems whole.
+        staging.remove(names[0])
+        staging.barrier()
+    for file, name in zip(files[1:], names[1:], strict=True):
         staging.publish(file, name)
+    if len(names) > 1:
+        staging.barrier()
+    staging.publish(files[0], names[0])
     staging.barrier()
     staging.remove(stem.name + INDEX_SUFFIX)
     staging.barrier()
