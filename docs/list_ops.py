@@ -6,6 +6,7 @@ import textwrap
 from pathlib import Path
 
 from tfckpt.eager import ops, registry
+from tfckpt.eager.graph.planning import supported_ops
 
 PAGE = Path(__file__).with_name("ops.md")
 MARKER = "<!-- docs/list_ops.py writes the rest of this page. -->\n"
@@ -29,6 +30,9 @@ def lists():
         "## Every op",
         f"There are {len(definitions)}. Asking for a gradient through one marked † is an error.",
         "\n".join(paragraph(map(entry, group), f"- **{letter}** ") for letter, group in by_letter),
+        "## Ops that only graphs have",
+        "A loaded model can also use these, which its runner handles or maps to a later version.",
+        paragraph(f"`{name}`" for name in supported_ops() if not registry.lookup(name)),
     ]
     return "\n" + "\n\n".join(sections) + "\n"
 

@@ -262,6 +262,26 @@ def test_gradient(tf, case):
     assert_same(list(map(np.asarray, found)), expected, case.tolerance)
 
 
+@each(Case, lambda case: has_differences(case) and not registry.find(case.op).composite)
+def test_gradient_with_unknown_sizes(case):
+    """In a trace, a rule must ask the Shape op for what it cannot see."""
+    places, inputs = varied(case), inputs_of(case)
+    values = [leaves(inputs)[place] for place in places]
+
+    def differentiate(*sources):
+        with eager.GradientTape() as tape:
+            tape.watch(sources)
+            outputs = ours(case, with_leaves(inputs, dict(zip(places, sources, strict=True))))
+        outputs = list(filter(is_inexact, outputs))
+        found = tape.gradient(outputs, list(sources), outputs, unconnected_gradients="zero")
+        return list(map(eager.ops.identity, found))
+
+    traced = eager.function(
+        differentiate, input_signature=[spec(x, [None] * x.ndim) for x in values]
+    )
+    assert_same(traced(*values), differentiate(*map(eager.constant, values)), case.tolerance)
+
+
 @each(Case, has_differences)
 def test_differences(case):
     """Both modes on every case, and second derivatives on each op's first."""

@@ -37,6 +37,10 @@ CASES = [
         case(op, floats(2, 3, low=0.2, high=0.9), floats(2, 3))
         for op in ["SqrtGrad", "RsqrtGrad", "TanhGrad", "SigmoidGrad", "ReciprocalGrad", "InvGrad"]
     ),
+    *(
+        case(op, complexes(3), complexes(1, 3)[0]).but(peer_gradient=False)
+        for op in ["SqrtGrad", "TanhGrad"]
+    ),
     refused("Sqrt", ints(3)),
     refused("Neg", strings(["a"])),
 ]

@@ -40,6 +40,10 @@ CASES = [
     case("TensorScatterUpdate", floats(4, 2), ints(0, 2), floats(0)),
     case("TensorScatterUpdate", WORDS, [[1]], strings(["z"])),
     refused("TensorScatterUpdate", floats(4), [[-1]], floats(1)),
+    *(
+        case(f"Inplace{kind}", floats(4, 2), [2, 0], floats(2, 2))
+        for kind in ["Update", "Add", "Sub"]
+    ),
     case("DynamicPartition", BOX, [2, 0, 2], num_partitions=3),
     case("DynamicPartition", BOX, ints(3, 4, high=2), num_partitions=2),
     refused("DynamicPartition", BOX, [2, 0, 2], num_partitions=2),

@@ -53,6 +53,14 @@ CASES = [
     case("TopKV2", floats(5), 0),
     case("TopKV2", floats(0, 3), 2),
     refused("TopKV2", floats(3), 4),
+    *(
+        case("CumulativeLogsumexp", floats(2, 4) * 90, 1, exclusive=flag, reverse=flag).but(
+            gradient=False
+        )
+        for flag in (False, True)
+    ),
+    *(case("NthElement", floats(2, 5), 1, reverse=flag) for flag in (False, True)),
+    refused("NthElement", floats(2, 5), 5),
     case("InTopKV2", TIED, [2, 3], 1),
     case("InTopKV2", f32([[1, np.nan], [1, 2], [1, 2]]), [0, 5, 0], 2),
     case("InTopK", floats(4, 5), ints(4, high=5), k=2),

@@ -80,14 +80,14 @@ class _Convolution:
 
     def forward(self, layout: Layout, x: Array, filters: Array) -> Array:
         x = layout.to_last(x)
-        windows = layout.windows(x.shape[1:-1], filters.shape[:-2])
+        windows = layout.windows(x.shape, filters.shape[:-2])
         return layout.from_last(correlation.correlate(x, self.grouped(filters), windows))
 
     def to_input(self, layout: Layout, input_sizes: Array, filters: Array, g: Array) -> Array:
         image = _image_dims(layout, sizes(input_sizes), filters.shape, g.shape)
         merge(self.output_dims(layout, image, filters.shape), g.shape)
-        _, space, channels = layout.split(image)
-        windows = layout.windows(space, filters.shape[:-2])
+        batch, space, channels = layout.split(image)
+        windows = layout.windows((batch, *space, channels), filters.shape[:-2])
         result = correlation.input_gradient(
             layout.to_last(g), self.grouped(filters), windows, channels
         )
@@ -97,7 +97,7 @@ class _Convolution:
         shape = sizes(filter_sizes)
         merge(self.output_dims(layout, x.shape, shape), g.shape)
         x, ins = layout.to_last(x), 1 if self.depthwise else shape[-2]
-        windows = layout.windows(x.shape[1:-1], shape[:-2])
+        windows = layout.windows(x.shape, shape[:-2])
         return correlation.filter_gradient(x, layout.to_last(g), windows, ins).reshape(shape)
 
     def run(self, call: Call, kind: str, *inputs: Tensor) -> Tensor:
@@ -208,6 +208,6 @@ def _patches_grad(call: Call, g: Tensor) -> Tensor:
 )
 @configured(_patchwise)
 def _extract_patches(layout: Layout, images: Array) -> Array:
-    windows = layout.windows(images.shape[1:-1])
+    windows = layout.windows(images.shape)
     view = windows.view(windows.pad(images))
     return view.reshape(*view.shape[:3], np.prod(view.shape[3:]))

@@ -30,31 +30,34 @@ def _unary(name: str, kernel: Kernel, rule: Rule | None, types: str = INEXACT) -
 
 
 def _with_gradient_op(
-    name: str, kernel: Kernel, slope: Callable[[Any], Any], curve: Callable[[Tensor], Tensor]
+    name: str,
+    kernel: Kernel,
+    slope: Callable[[Any], Any],
+    curve: Callable[[Tensor], Tensor],
+    *,
+    conjugates: bool = True,
 ) -> None:
     """Define an op whose slope is a function of its output, and `NameGrad`, which applies it.
 
-    `curve` is the derivative of `slope`.
+    `curve` is the derivative of `slope`. Only some of TensorFlow's `NameGrad` conjugate y.
     """
-    define(
-        f"{name}(x: T) -> y: T",
-        kernel,
-        T=INEXACT,
-        shape=same_shape,
-        grad=lambda call, g: run(f"{name}Grad", call.output, g),
-        widen=True,
-    )
 
-    def grad(call: Call, g: Tensor) -> Any:
+    def grad(call: Call, g: Tensor) -> Tensor:
+        return run(f"{name}Grad", call.output if conjugates else conj(call.output), g)
+
+    def second_grad(call: Call, g: Tensor) -> Any:
         y, dy = call.inputs
-        return lambda: conj(g * curve(y)) * dy, lambda: g * slope(y)
+        if conjugates:
+            return lambda: conj(g * curve(y)) * dy, lambda: g * slope(y)
+        return lambda: g * conj(curve(y) * dy), lambda: g * conj(slope(y))
 
+    define(f"{name}(x: T) -> y: T", kernel, T=INEXACT, shape=same_shape, grad=grad, widen=True)
     define(
         f"{name}Grad(y: T, dy: T) -> z: T",
-        lambda y, dy: dy * slope(y.conj()),
+        lambda y, dy: dy * slope(y.conj() if conjugates else y),
         T=INEXACT,
         shape=equal_shape,
-        grad=grad,
+        grad=second_grad,
         widen=True,
         checked=True,
     )
@@ -74,8 +77,10 @@ def _bell(x: Tensor) -> Tensor:
     return run("Exp", -(x * x)) * _ERF_SLOPE
 
 
-_with_gradient_op("Sigmoid", blockwise(sigmoid), lambda y: y * (1 - y), lambda y: 1 - 2 * y)
-_with_gradient_op("Tanh", np.tanh, lambda y: 1 - y * y, lambda y: -2 * y)
+_with_gradient_op(
+    "Sigmoid", blockwise(sigmoid), lambda y: y * (1 - y), lambda y: 1 - 2 * y, conjugates=False
+)
+_with_gradient_op("Tanh", np.tanh, lambda y: 1 - y * y, lambda y: -2 * y, conjugates=False)
 _with_gradient_op("Sqrt", np.sqrt, lambda y: 0.5 / y, lambda y: -0.5 / (y * y))
 _with_gradient_op(
     "Rsqrt", lambda x: np.reciprocal(np.sqrt(x)), lambda y: -0.5 * y * y * y, lambda y: -1.5 * y * y

@@ -247,3 +247,17 @@ _tensor_scatter(
 _tensor_scatter("Sub", np.subtract, lambda call, g, at: (g, -_gather_back(call, g, at)), T=NUMBER)
 _tensor_scatter("Max", np.maximum, _extreme_grad, T=REAL)
 _tensor_scatter("Min", np.minimum, _extreme_grad, T=REAL)
+
+
+def _rows_changed(kind: str) -> None:
+    """Tensors are immutable here, so the result is a changed copy."""
+    define(
+        f"Inplace{kind}(x: T, i: int32, v: T) -> y: T",
+        lambda x, i, v: run(f"TensorScatter{kind}", x, run("ExpandDims", i, 1), v),
+        shape=same_shape,
+        composite=True,
+    )
+
+
+for _kind in ("Update", "Add", "Sub"):
+    _rows_changed(_kind)

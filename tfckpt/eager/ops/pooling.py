@@ -59,7 +59,7 @@ def _pooled_shape(layout: Layout, x: TensorSpec, *others: TensorSpec) -> Shape:
 
 def _pool(layout: Layout, x: Array, summary: Callable[..., Array]) -> Array:
     x = layout.to_last(x)
-    return layout.from_last(summary(x, layout.windows(x.shape[1:-1])))
+    return layout.from_last(summary(x, layout.windows(x.shape)))
 
 
 def _max_pool(layout: Layout, x: Array) -> Array:
@@ -80,7 +80,8 @@ def _from_winners(layout: Layout, x: Array, pooled: Array, g: Array) -> Array:
 
 def _spread_means(layout: Layout, input_shape: Array, g: Array) -> Array:
     merge(_pooled_dims(layout, sizes(input_shape)), g.shape)
-    windows = layout.windows(layout.split(sizes(input_shape))[1])
+    batch, space, channels = layout.split(sizes(input_shape))
+    windows = layout.windows((batch, *space, channels))
     return layout.from_last(pools.spread_means(layout.to_last(g), windows))
 
 
@@ -180,7 +181,7 @@ def _dilation_shape(layout: Layout, x: TensorSpec, filters: TensorSpec) -> Shape
 )
 @configured(_dilating)
 def _dilation(layout: Layout, x: Array, filters: Array) -> Any:
-    windows = layout.windows(x.shape[1:-1], filters.shape[:2])
+    windows = layout.windows(x.shape, filters.shape[:2])
     heights = filters.reshape(-1, filters.shape[2])
     return reduce(np.maximum, map(np.add, windows.taps(windows.pad(x, -np.inf)), heights))
 

@@ -30,7 +30,17 @@ from tfckpt.eager.ops.shape_rules import (
     to_axis,
     unknown_dims,
 )
-from tfckpt.eager.registry import INDEX, INTEGER, NUMBER, REAL, Array, Call, define
+from tfckpt.eager.registry import (
+    FLOAT,
+    INDEX,
+    INTEGER,
+    NUMBER,
+    REAL,
+    Array,
+    Call,
+    define,
+    undefined_gradient,
+)
 from tfckpt.eager.specs import Shape, TensorSpec, same_shape
 from tfckpt.eager.tensor import Tensor, static_value
 
@@ -173,13 +183,15 @@ _position("ArgMax", np.ndarray.argmax, 0)
 _position("ArgMin", np.ndarray.argmin, 1)
 
 
-def _scan(name: str, ufunc: np.ufunc, grad: Callable[[Call, Tensor], Tensor]) -> None:
+def _scan(
+    name: str, ufunc: np.ufunc, grad: Callable[[Call, Tensor], Any], types: str = NUMBER
+) -> None:
     @define(
         f"{name}(x: T, axis: Tidx=int32) -> out: T",
-        T=NUMBER,
+        T=types,
         Tidx=INDEX,
         shape=same_shape,
-        grad=lambda call, g: (grad(call, g),),
+        grad=grad if grad is undefined_gradient else lambda call, g: (grad(call, g),),
         widen=True,
     )
     def kernel(x: Array, axis: Array, *, exclusive: bool = False, reverse: bool = False) -> Array:
@@ -212,6 +224,7 @@ def _cumprod_grad(call: Call, g: Tensor) -> Tensor:
 
 _scan("Cumsum", np.add, _cumsum_grad)
 _scan("Cumprod", np.multiply, _cumprod_grad)
+_scan("CumulativeLogsumexp", np.logaddexp, undefined_gradient, FLOAT)
 
 
 def _top_k_shape(x: TensorSpec, k: TensorSpec) -> list[Shape]:
@@ -242,6 +255,26 @@ def _top_k(x: Array, k: Array, *, sorted: bool = True) -> tuple[Array, Array]:
         raise ValueError(f"k must be from 0 to {x.shape[-1]}, not {k.item()}")
     indices = top_indices(x, k.item())
     return np.take_along_axis(x, indices, -1), indices
+
+
+def _nth_element_grad(call: Call, g: Tensor) -> Any:
+    winners = cast_like(equal(call.inputs[0], call.output[..., None]), g)
+    return (g[..., None] * winners / run("Sum", winners, -1, keep_dims=True),)
+
+
+@define(
+    "NthElement(input: T, n: int32) -> values: T",
+    T=REAL,
+    shape=lambda x, n: x.shape and x.shape[:-1],
+    grad=_nth_element_grad,
+    widen=True,
+)
+def _nth_element(x: Array, n: Array, *, reverse: bool = False) -> Array:
+    require_rank(x.shape, 1, "the input")
+    if not 0 <= n.item() < x.shape[-1]:
+        raise ValueError(f"n must be from 0 to {x.shape[-1] - 1}, not {n.item()}")
+    place = -1 - n.item() if reverse else n.item()
+    return np.partition(x, place)[..., place]
 
 
 def _in_top_k_shape(predictions: TensorSpec, targets: TensorSpec, *k: TensorSpec) -> Shape:

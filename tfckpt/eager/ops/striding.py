@@ -8,6 +8,7 @@ import numpy as np
 
 from tfckpt.eager.ops.attributes import configured
 from tfckpt.eager.ops.derivatives import pick, run, shape_of, sum_to
+from tfckpt.eager.ops.filling import zeros
 from tfckpt.eager.ops.shape_rules import Dim, first_spelled_shape, sizes
 from tfckpt.eager.registry import INTEGER, Array, Call, define
 from tfckpt.eager.specs import Shape, TensorSpec, same_shape
@@ -128,7 +129,7 @@ def _strided_slice(
 def _strided_slice_grad(
     masks: Masks, shape: Array, begin: Array, end: Array, strides: Array, dy: Array
 ) -> Array:
-    result = np.zeros(sizes(shape), dy.dtype)
+    result = zeros(sizes(shape), dy.dtype)
     window = result[_index(masks, begin, end, strides)]
     if window.shape != dy.shape:
         raise ValueError(f"dy must have the slice's shape, {list(window.shape)}")

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from tfckpt.eager.graph.limits import check_size
 from tfckpt.eager.ops.numerics.windows import Windows, place, place_axis
 from tfckpt.eager.ops.shape_rules import Dim, Dims, ranked
 from tfckpt.eager.registry import Array
 from tfckpt.eager.specs import Shape
+from tfckpt_formats.dtypes import float32
 
 
 def spatial(values: Sequence[int], data_format: str, what: str, rest: int = 1) -> tuple[int, ...]:
@@ -67,8 +69,12 @@ class Layout:
             (dims[0], dims[2:], dims[1]) if self.channels_first else (dims[0], dims[1:-1], dims[-1])
         )
 
-    def windows(self, space: tuple[int, ...], size: tuple[int, ...] = ()) -> Windows:
-        return place(space, size or self.size, self.strides, self.dilations, self.padding)
+    def windows(self, shape: tuple[int, ...], size: tuple[int, ...] = ()) -> Windows:
+        """The windows over an image of this channels-last shape."""
+        windows = place(shape[1:-1], size or self.size, self.strides, self.dilations, self.padding)
+        if windows.is_padded:  # Attributes alone can ask for any amount, with a small output.
+            check_size((shape[0], *windows.padded_space, shape[-1]), float32)
+        return windows
 
     def output_dims(self, batch: Dim, space: Dims, size: Dims, channels: Dim) -> Dims:
         counts: list[Dim] = []
