@@ -178,7 +178,8 @@ def list_variables(
 ) -> list[tuple[str, list[int]]]:
     """The sorted names and shapes: `tfckpt.list_variables("model.ckpt")`."""
     with collector_paused(), load_checkpoint(path, storage_options=storage_options) as reader:
-        return sorted(reader.get_variable_to_shape_map().items())
+        tensors = reader._checkpoint.tensors
+        return [(name, list(tensors[name].shape)) for name in sorted(tensors)]
 
 
 def load_variable(path: PathLike, name: str, *, storage_options: StorageOptions = None) -> Any:

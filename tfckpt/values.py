@@ -13,8 +13,7 @@ from tfckpt_formats.dtypes import DType
 from tfckpt_formats.engine import Array
 from tfckpt_formats.errors import InvalidArgumentError, UnsupportedError
 from tfckpt_formats.messages import encode_name
-from tfckpt_formats.slices import ArraySlice
-from tfckpt_formats.stored import StoredTensor
+from tfckpt_formats.stored import ArrayTensor, StoredTensor
 
 _STORED_AS_IS = {
     each.numpy: each
@@ -46,15 +45,12 @@ def _has_origin(value: object) -> bool:
 def stored_tensor(name: str, value: object) -> StoredTensor:
     if not (isinstance(name, str) and name.isascii()):
         _require_name(name)
+    if type(value) is np.ndarray and (dtype := _STORED_AS_IS.get(value.dtype)) is not None:
+        return ArrayTensor(name, dtype, value)
     if isinstance(value, StoredTensor):
         return value.holding([part.unplaced() for part in value.slices]).renamed(name)
-    if type(value) is np.ndarray and (dtype := _STORED_AS_IS.get(value.dtype)):
-        array = value
-    else:
-        array, dtype = as_array(name, value)
-    return StoredTensor(
-        name, dtype, array.shape, (ArraySlice(name, dtype, (0,) * array.ndim, array),)
-    )
+    array, dtype = as_array(name, value)
+    return ArrayTensor(name, dtype, array)
 
 
 def _require_name(name: object) -> None:

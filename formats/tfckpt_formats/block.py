@@ -8,7 +8,9 @@ A restart entry shares nothing.
 """
 
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
+from typing import Any
 
 from tfckpt_formats.faults import MalformedError
 from tfckpt_formats.limits import MAX_KEY_BYTES, most_expanded, require_within
@@ -77,31 +79,46 @@ class BlockBuilder:
         self.last_key = key
         return self._entry_bytes + 4 * len(self._restarts) + 4
 
-    def add_short(self, rows: Sequence[tuple[bytes, bytes]], first: int, most_bytes: int) -> int:
-        """`add` for many rows, three times as fast, while their lengths take a byte each.
+    def add_short(self, rows: Iterable[tuple[bytes, bytes]], most_bytes: int) -> int:
+        """`add` for many rows at once, while their lengths take a byte each.
 
-        It stops before the block would reach a size, and returns the first row that it left.
+        It stops before the block would reach a size, and returns how many it took.
         """
-        count, size, last = self.count, self._entry_bytes, self.last_key
-        last_number = int.from_bytes(last, "little")
-        for row in range(first, len(rows)):
-            key, value = rows[row]
-            number, shared = int.from_bytes(key, "little"), 0
-            if len(key) | len(value) > 127 or size + 4 * len(self._restarts) + 300 > most_bytes:
-                break
-            if count % self._restart_interval:
-                difference = number ^ last_number
-                shared = ((difference & -difference).bit_length() - 1) >> 3
-                shared = shared if 0 <= shared < len(last) else len(last)
-            else:
-                self._restarts.append(size)
-            piece = b"%c%c%c%b%b" % (shared, len(key) - shared, len(value), key[shared:], value)
-            self._pieces.append(piece)
-            count, size, last, last_number = count + 1, size + len(piece), key, number
-        added = count - self.count
-        self.count, self._entry_bytes, self.last_key = count, size, last
-        return first + added
+        import numpy as np
+
+        short = list(takewhile(lambda row: len(row[0]) | len(row[1]) < 128, rows))
+        if len(short) < 32:
+            return 0
+        keys, key_lengths = _padded([self.last_key[:128], *(key for key, _ in short)])
+        values, value_lengths = _padded([value for _, value in short])
+        differs = keys[1:] != keys[:-1]
+        differs[:, -1] = True
+        restarts = np.arange(self.count, self.count + len(short)) % self._restart_interval == 0
+        shared = np.where(restarts, 0, np.minimum(differs.argmax(1), key_lengths[:-1]))
+        heads = np.stack([shared, key_lengths[1:] - shared, value_lengths], 1)
+        sizes = 3 + heads[:, 1] + value_lengths
+        ends = self._entry_bytes + np.cumsum(sizes)
+        block_sizes = ends + 4 * (len(self._restarts) + np.cumsum(restarts)) + 4
+        taken = int(np.searchsorted(block_sizes, most_bytes))
+        if taken:
+            key_columns, value_columns = np.arange(keys.shape[1]), np.arange(values.shape[1])
+            fresh = (key_columns >= shared[:, None]) & (key_columns < key_lengths[1:, None])
+            stored = np.hstack([heads >= 0, fresh, value_columns < value_lengths[:, None]])
+            table = np.hstack([heads.astype(np.uint8), keys[1:], values])
+            self._pieces.append(table[:taken][stored[:taken]].tobytes())
+            self._restarts += (ends - sizes)[:taken][restarts[:taken]].tolist()
+            self._entry_bytes, self.last_key = int(ends[taken - 1]), short[taken - 1][0]
+            self.count += taken
+        return taken
 
     def finish(self) -> list[Bytes]:
         count = len(self._restarts)
         return [*self._pieces, struct.pack(f"<{count + 1}I", *self._restarts, count)]
+
+
+def _padded(texts: list[bytes]) -> tuple[Any, Any]:
+    """A matrix with a row of bytes for each text and then at least one zero, and their lengths."""
+    import numpy as np
+
+    lengths = np.fromiter(map(len, texts), np.intp, len(texts))
+    return np.array(texts, f"S{lengths.max() + 1}").view(np.uint8).reshape(len(texts), -1), lengths

@@ -30,12 +30,9 @@ def placed_slices(checkpoint: Checkpoint, max_shard_size: int | None) -> list[Sh
     if max_shard_size is not None:
         tensors = [cut_to_fit(tensor, max_shard_size) for tensor in tensors]
     ordered = [(tensor, part) for tensor in tensors for part in tensor.slices]
-    if any(part.order or part.shard for _, part in ordered):
-        ordered.sort(key=lambda pair: (pair[1].shard, pair[1].order))
+    ordered.sort(key=lambda pair: (pair[1].shard, pair[1].order))
     if max_shard_size is not None:
         return _filled(ordered, max_shard_size)
-    if checkpoint.shard_count == 1:
-        return [ordered]
     shards: list[Shard] = [[] for _ in range(checkpoint.shard_count)]
     for pair in ordered:
         shards[min(pair[1].shard, len(shards) - 1)].append(pair)

@@ -160,9 +160,8 @@ class ArraySlice(DecodedSlice):
     __slots__ = ("value",)
 
     def __init__(self, name: str, dtype: DType, start: Shape, value: Array) -> None:
-        # Not through `super`: a save makes one of these for each of perhaps 100,000 tensors.
-        self.name, self.dtype, self.start, self.shape = name, dtype, start, value.shape
-        self.whole_axes, self.shard, self.order, self.value = (), 0, 0, value
+        super().__init__(name, dtype, Box(start, value.shape))
+        self.value = value
 
     @property
     def nbytes(self) -> int:

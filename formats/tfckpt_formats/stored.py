@@ -12,7 +12,7 @@ from tfckpt_formats.dtypes import DType
 from tfckpt_formats.engine import Array, ReadPlan
 from tfckpt_formats.errors import CheckpointError, UnsupportedError
 from tfckpt_formats.faults import Fault
-from tfckpt_formats.slices import CHUNK_BYTES, StoredSlice, allocate, chunk_boxes
+from tfckpt_formats.slices import CHUNK_BYTES, ArraySlice, StoredSlice, allocate, chunk_boxes
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
@@ -189,6 +189,26 @@ class StoredTensor:
     def __repr__(self) -> str:
         parts = f" in {len(self.slices)} slices" if len(self.slices) > 1 else ""
         return f"<StoredTensor {self.name!r}: {self.dtype} {list(self.shape)}{parts}>"
+
+
+class ArrayTensor(StoredTensor):
+    """An array in memory. A save may make 100,000 of these, so its one slice is made on demand."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, name: str, dtype: DType, value: Array) -> None:
+        self.name, self.dtype, self.shape, self.value = name, dtype, value.shape, value
+        self.path, self._slices = "", ()
+
+    @property
+    def slices(self) -> Sequence[StoredSlice]:
+        if not self._slices:
+            self._slices = (ArraySlice(self.name, self.dtype, (0,) * self.ndim, self.value),)
+        return self._slices
+
+    @property
+    def partitioned(self) -> bool:
+        return False
 
 
 class WindowSlice(StoredSlice):

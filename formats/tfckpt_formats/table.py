@@ -155,7 +155,8 @@ class TableWriter:
             self.add(*rows[row])
             row += 1
             if self._data.count:
-                row = self._data.add_short(rows, row, BLOCK_BYTES)
+                ahead = map(rows.__getitem__, range(row, min(row + 2048, len(rows))))
+                row += self._data.add_short(ahead, BLOCK_BYTES)
 
     def finish(self) -> None:
         self._end_block()

@@ -34,6 +34,12 @@ def encode_varints(numbers: NDArray[Any]) -> bytes:
     """The varints of a vector of integers; a negative one takes ten bytes."""
     if not len(numbers):
         return b""
+    groups, needed = varint_rows(numbers)
+    return groups[needed].tobytes()
+
+
+def varint_rows(numbers: NDArray[Any]) -> tuple[NDArray[np.uint8], NDArray[np.bool_]]:
+    """A row of bytes for each of some integers, and which of those bytes its varint has."""
     rest = numbers.astype(np.int64).view(np.uint64)
     width = max(1, -(-int(rest.max()).bit_length() // 7))
     groups = np.empty((len(rest), width), np.uint8)
@@ -44,4 +50,4 @@ def encode_varints(numbers: NDArray[Any]) -> bytes:
         if place + 1 < width:
             needed[:, place + 1] = rest != 0
             groups[:, place] |= needed[:, place + 1].view(np.uint8) << 7
-    return groups[needed].tobytes()
+    return groups, needed

@@ -64,6 +64,12 @@ def decode_header(header: bytes, path: str) -> tuple[int, bool]:
     return numbers[1], numbers.get(2) == 1
 
 
+def _type_head(entry: bytes) -> bytes:
+    """The start of an entry, if it is as TensorFlow writes it: 08 dtype 12 length shape."""
+    usual = len(entry) > 3 and entry[0] == 0x08 and entry[2] == 0x12 and entry[3] < 128
+    return entry[: 4 + entry[3]] if usual and len(entry) >= 4 + entry[3] else b""
+
+
 class Bundle:
     """What the tensors of one bundle share: the header, the data files, the slices' entries."""
 
@@ -107,23 +113,23 @@ class Bundle:
     def _add_tensors(self, checkpoint: Checkpoint, rows: Sequence[tuple[bytes, bytes]]) -> None:
         tensors = checkpoint.tensors
         limits.require_within(len(tensors) + len(rows), limits.MAX_TENSORS, "the tensor count")
-        # Entries repeat their first bytes, 08 dtype 12 length shape, so each is decoded once.
+        # Entries repeat their first bytes, the dtype and shape, so each is decoded once.
         types: dict[bytes, tuple[DType, Shape]] = {}
+        head, kind = b"", decode_type(b"")
         for key, entry in rows:
             name = key.decode("utf-8", "surrogateescape")
-            usual = len(entry) > 3 and entry[0] == 0x08 and entry[2] == 0x12 and entry[3] < 128
-            head = entry[: 4 + entry[3]] if usual else entry
             try:
-                if head not in types:
-                    types[head] = decode_type(head)
+                if not (head and entry.startswith(head)):
+                    head = _type_head(entry)
+                    kind = types.get(head or entry) or decode_type(head or entry)
+                    types[head or entry] = kind
                 if name in tensors or not name:
                     raise MalformedError("the index lists it twice")
             except MalformedError as error:
                 checkpoint.faults.append(self.bad_entry(name, error))
-                continue
-            tensors[name] = BundleTensor(
-                name, types[head], entry[len(head) :] if usual else entry, self
-            )
+                head = b""
+            else:
+                tensors[name] = BundleTensor(name, kind, entry[len(head) :], self)
 
     def bad_entry(self, name: str, error: MalformedError) -> Fault:
         return Fault("entry", self.index_path, f"its entry is corrupt: {error}", (name,))

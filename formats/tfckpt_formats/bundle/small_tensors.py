@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import accumulate, repeat
+from itertools import repeat
 from typing import cast
 
 import numpy as np
@@ -21,14 +21,12 @@ from tfckpt_formats.bundle.reading import Bundle, BundleTensor
 from tfckpt_formats.dtypes import DType
 from tfckpt_formats.engine import Array
 from tfckpt_formats.errors import CheckpointError
-from tfckpt_formats.sharding import Shard
-from tfckpt_formats.slices import ArraySlice, StoredSlice
 from tfckpt_formats.storage import File
-from tfckpt_formats.stored import StoredTensor
-from tfckpt_formats.varint_arrays import encode_varints
+from tfckpt_formats.stored import ArrayTensor, StoredTensor
+from tfckpt_formats.varint_arrays import varint_rows
 
 _SMALL_BYTES = 4096
-_MANY = 64  # Fewer tensors of one dtype and shape do not repay the set-up.
+MANY = 64  # Fewer tensors of one dtype and shape do not repay the set-up.
 _STRETCH_BYTES = 4 << 20  # Read at a time.
 _SHARD, _OFFSET, _SIZE, _CRC = 0x18, 0x20, 0x28, 0x35  # The tags of an entry's fields.
 _LONGEST_PLACE = 24
@@ -45,7 +43,7 @@ def read_small(tensors: Sequence[StoredTensor]) -> list[Array | None]:
         first = tensors[positions[0]]
         small = 0 < first.size * first.dtype.size <= _SMALL_BYTES
         # Across a network, the engine's concurrent requests matter more.
-        if small and len(positions) >= _MANY and bundle.prefix.is_local and not bundle.big_endian:
+        if small and len(positions) >= MANY and bundle.prefix.is_local and not bundle.big_endian:
             entries = [cast(BundleTensor, tensors[position]).entry for position in positions]
             with suppress(CheckpointError):
                 for which, arrays in _read_alike(bundle, first.dtype, shape, entries):
@@ -112,31 +110,33 @@ def _decode_places(entries: list[bytes], size: int) -> tuple[Array, Array, Array
     return plain & (shards >= 0) & (offsets >= 0), shards, offsets, crcs[:, 0]
 
 
-def is_small_array(pair: tuple[StoredTensor, StoredSlice]) -> bool:
-    tensor, part = pair
-    return (
-        type(part) is ArraySlice
-        and 0 < part.value.nbytes <= _SMALL_BYTES
-        and part.dtype.size > 0
-        and not tensor.partitioned
+def is_small(tensor: ArrayTensor) -> bool:
+    return 0 < tensor.value.nbytes <= _SMALL_BYTES and tensor.dtype.size > 0
+
+
+def encode_small(
+    batch: Sequence[ArrayTensor], offset: int
+) -> tuple[bytes, Iterator[tuple[bytes, bytes]]]:
+    """The data of some small arrays, to go at an offset of shard 0, and their keys and entries."""
+    data = [tensor.value.tobytes() for tensor in batch]
+    sizes = np.fromiter(map(len, data), np.int64, len(data))
+    offsets, crcs = offset + np.cumsum(sizes) - sizes, _masked_crcs(data)
+    # A row of bytes for each place, of which `stored` keeps those that protobuf writes.
+    fields = [
+        (_OFFSET, offsets, *varint_rows(offsets)),
+        (_SIZE, sizes, *varint_rows(sizes)),
+        (_CRC, crcs, crcs.astype("<u4").view(np.uint8).reshape(-1, 4), np.ones((1, 4), bool)),
+    ]
+    table = np.hstack([np.insert(rows, 0, tag, axis=1) for tag, _, rows, _ in fields])
+    stored = np.hstack(
+        [np.insert(used, 0, True, axis=1) & (value > 0)[:, None] for _, value, _, used in fields]
     )
-
-
-def encode_small(batch: Shard, shard: int, offset: int) -> tuple[bytes, dict[bytes, bytes]]:
-    """The data of some small arrays, to go at an offset of a shard, and their entries by key."""
-    data = [cast(ArraySlice, part).value.tobytes() for _, part in batch]
-    sizes = list(map(len, data))
-    offsets = list(accumulate(sizes[:-1], initial=offset))
-    # A row of tags and numbers for each entry, from which proto3 leaves out the zeros.
-    columns = (_SHARD, shard, _OFFSET, offsets, _SIZE, sizes)
-    fields = np.stack(np.broadcast_arrays(*columns), axis=1).reshape(len(batch), 3, 2)
-    encoded = np.frombuffer(encode_varints(fields[fields[:, :, 1] > 0].ravel()), np.uint8)
-    varint_counts = 2 * (fields[:, :, 1] > 0).sum(axis=1)
-    ends = (np.flatnonzero(encoded < 128)[np.cumsum(varint_counts) - 1] + 1).tolist()
-    crcs = _masked_crcs(data).astype("<u4").view("V4").tolist()
-    places, entries = encoded.tobytes(), {}
-    for (tensor, _), start, end, crc in zip(batch, [0, *ends], ends, crcs, strict=False):
-        entry = encode_type(tensor.dtype, tensor.shape) + places[start:end]
-        key = tensor.name.encode("utf-8", "surrogateescape")
-        entries[key] = entry + b"\x35" + crc if crc != b"\0\0\0\0" else entry
-    return b"".join(data), entries
+    places, ends = table[stored].tobytes(), np.cumsum(stored.sum(axis=1)).tolist()
+    entries, dtype, shape, head = [], None, None, b""
+    for tensor, start, end in zip(batch, [0, *ends], ends, strict=False):
+        if tensor.dtype is not dtype or tensor.shape != shape:
+            dtype, shape = tensor.dtype, tensor.shape
+            head = encode_type(dtype, shape)
+        entries.append(head + places[start:end])
+    keys = [tensor.name.encode("utf-8", "surrogateescape") for tensor in batch]
+    return b"".join(data), zip(keys, entries, strict=True)

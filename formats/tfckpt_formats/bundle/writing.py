@@ -7,18 +7,18 @@ from tfckpt_formats import checksum, dtypes, limits, wire
 from tfckpt_formats.bundle import INDEX_SUFFIX
 from tfckpt_formats.bundle.entries import encode_place, encode_slices, encode_type
 from tfckpt_formats.bundle.publishing import publish_bundle, shard_names
-from tfckpt_formats.bundle.small_tensors import encode_small, is_small_array
+from tfckpt_formats.bundle.small_tensors import MANY, encode_small, is_small
 from tfckpt_formats.checkpoint import Checkpoint, collector_paused
 from tfckpt_formats.engine import bytes_of
 from tfckpt_formats.messages import OUR_VERSION, Extents, encode_name, slice_key, slice_key_owner
 from tfckpt_formats.registry import Output
-from tfckpt_formats.sharding import Shard, placed_slices
+from tfckpt_formats.sharding import placed_slices
 from tfckpt_formats.slices import StoredSlice
 from tfckpt_formats.storage import Location, StagedFile
-from tfckpt_formats.stored import StoredTensor
+from tfckpt_formats.stored import ArrayTensor, StoredTensor
 from tfckpt_formats.table import TableWriter
 
-_SMALL_BATCH = 2048
+_BATCH = 2048
 _STEP_BYTES = 512 << 10  # Checksummed and then written while still in cache.
 
 
@@ -35,18 +35,23 @@ def occupied(prefix: Location) -> Location | None:
 
 
 def write(checkpoint: Checkpoint, output: Output) -> Location:
-    shards = placed_slices(checkpoint, output.max_shard_size)
-    builder = BundleBuilder(output, len(shards))
     with collector_paused():
+        arrays = [each for each in checkpoint.tensors.values() if type(each) is ArrayTensor]
+        if (
+            len(arrays) == len(checkpoint.tensors)
+            and checkpoint.shard_count == 1
+            and not output.max_shard_size
+        ):
+            builder = BundleBuilder(output, 1)
+            builder.add_arrays(arrays)
+            return builder.publish()
+        shards = placed_slices(checkpoint, output.max_shard_size)
+        builder = BundleBuilder(output, len(shards))
         for number, shard in enumerate(shards):
             if number:
                 builder.start_shard()
-            for are_small, run in groupby(shard, is_small_array):
-                if are_small:
-                    builder.add_small(list(run))
-                else:
-                    for tensor, part in run:
-                        builder.add(tensor, part)
+            for tensor, part in shard:
+                builder.add(tensor, part)
         return builder.publish()
 
 
@@ -124,15 +129,19 @@ class BundleBuilder:
         self._index.add(tensor, part, (len(self._shards) - 1, self.shard_bytes, size, crc))
         self.shard_bytes += size
 
-    def add_small(self, run: Shard) -> None:
-        """As `add`, for small arrays in memory: each step is one call for all of them."""
-        for first in range(0, len(run), _SMALL_BATCH):
-            batch = run[first : first + _SMALL_BATCH]
-            data, entries = encode_small(batch, len(self._shards) - 1, self.shard_bytes)
-            self._shards[-1].stream.write(data)
-            self._index.entries.update(entries)
-            self.shard_bytes += len(data)
-            self._output.advance(len(data))
+    def add_arrays(self, arrays: list[ArrayTensor]) -> None:
+        """Fill the only shard, taking each run of small arrays in one step."""
+        for first in range(0, len(arrays), _BATCH):
+            for are_small, group in groupby(arrays[first : first + _BATCH], is_small):
+                run = list(group)
+                if are_small and len(run) >= MANY:
+                    data, entries = encode_small(run, self.shard_bytes)
+                    self._index.entries.update(entries)
+                    self.shard_bytes += self._shards[0].stream.write(data)
+                    self._output.advance(len(data))
+                else:
+                    for tensor in run:
+                        self.add(tensor, tensor.slices[0])
 
     def publish(self) -> Location:
         publish_bundle(self._output.target, self._output.staging, self._shards, self._index.write)
