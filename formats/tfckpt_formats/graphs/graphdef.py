@@ -43,6 +43,9 @@ class _Lazy(Mapping[str, T]):
             self._decoded[name] = self._decode(self._messages[self._places[name]])
         return self._decoded[name]
 
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self._places else default
+
     def __contains__(self, name: object) -> bool:
         return name in self._places
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterator
 from functools import cached_property
 from typing import Any
@@ -23,11 +24,16 @@ from tfckpt_formats.errors import (
 )
 from tfckpt_formats.graphs.structure import Graph, Node, Ref, parse_ref
 
+# An op, a space and a name that belong to training, saving or logging.
+_UPKEEP = re.compile(
+    r"^\w*(Assign|Apply|Summary|Initialize|Queue|ReadVariable|Switch|Exit|Shape)"
+    r"|[ /](save|gradients|report_uninitialized\w*)(_\d+)?/|/(read|switch_[tf])$"
+)
 _SCALARS_SINCE = 22  # Older producers wrote a placeholder's unknown shape as they did a scalar's.
 
 
 class Names:
-    """A node inside a call is named by the call, a slash and its own name; or by the end of that."""
+    """A node inside a call is named `call/node`, or by any unambiguous end of that."""
 
     def __init__(self, graph: Graph, limits: Limits) -> None:
         self._graph, self._limits = graph, limits
@@ -50,6 +56,19 @@ class Names:
             if function := called_by(graph, node):
                 yield from self._walk(function.graph, f"{prefix}{node.name}/", depth + 1)
 
+    def ends(self) -> list[str]:
+        nodes = self._graph.nodes.values()
+        used = {
+            name for node in nodes for name in (*(ref.node for ref in node.inputs), *node.controls)
+        }
+        return [
+            node.name
+            for node in nodes
+            if node.name not in used
+            and node.inputs
+            and not _UPKEEP.search(f"{node.op} {node.name}")
+        ]
+
     def node(self, ref: Ref) -> Node:
         return path_to(self._graph, ref.node)[-1]
 
@@ -65,7 +84,7 @@ class Names:
         node = self.node(ref)
         count = output_count(node)
         if count is not None and ref.position >= count and ":" in text:
-            raise MissingTensorError(f"there is no {text!r}: that {node.op} has {count} outputs")
+            raise MissingTensorError(f"there is no {text!r}: that {node.op} has {count} output(s)")
         return ref
 
     def _inside_call(self, name: str, calls: Collection[str]) -> str:

@@ -168,7 +168,7 @@ def called_by(graph: Graph, node: Node) -> Function | None:
     """The function that a node calls, if it is a plain call. Old graphs name it as the op."""
     if node.op in CALLS:
         return callee(graph, node.attrs.get("f"), node.name)
-    return graph.functions[node.op] if node.op in graph.functions else None
+    return graph.functions.get(node.op)
 
 
 def path_to(graph: Graph, name: str) -> list[Node]:

@@ -58,7 +58,7 @@ class Initializer:
         chosen = []
         for task, changes in reversed(self._pieces if wanted else []):
             if not wanted.isdisjoint(changes):
-                if task not in self._plans:
+                if task not in self._plans or self._plans[task].unsupported:
                     tasks = self._simplifier.needed_by([task])
                     self._plans[task] = self._planner.assemble(Plan(), tasks, [])
                 chosen.append(self._plans[task])

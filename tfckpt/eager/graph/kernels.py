@@ -1,4 +1,4 @@
-"""One node as a function of flat tensors: its op, behind a check of size and a memory of results."""
+"""One node as a function of flat tensors, with a check of size and a memory of results."""
 
 from __future__ import annotations
 
@@ -26,10 +26,11 @@ DEAD = wrap(None, dtypes.variant)  # The value on the untaken side of a TF1 Swit
 SHAPE_READERS = frozenset({"Shape", "ShapeN", "Size", "Rank"})
 
 # Common ops whose outputs are no larger than their inputs. Any other op is checked.
-_NEVER_GROWING = SHAPE_READERS | frozenset(
-    "Reshape StridedSlice Slice Squeeze ExpandDims Transpose Split Unpack BiasAdd Relu Sigmoid "
-    "Tanh Softmax Sqrt Rsqrt Square Neg Exp Log ZerosLike Unique ReadVariableOp Select "
-    "StopGradient LookupTableFindV2".split()
+_NEVER_GROWING = (
+    SHAPE_READERS
+    | {"Reshape", "StridedSlice", "Slice", "Squeeze", "ExpandDims", "Transpose", "Split", "Unpack"}
+    | {"BiasAdd", "Relu", "Sigmoid", "Tanh", "Softmax", "Sqrt", "Rsqrt", "Square", "Neg", "Exp"}
+    | {"Log", "ZerosLike", "Unique", "ReadVariableOp", "Select", "StopGradient"}
 )
 _MOST_SIZE_ELEMENTS = 128  # An input that gives sizes, such as a shape or paddings, is small.
 _MOST_REMEMBERED_BYTES = 4 << 20

@@ -100,6 +100,12 @@ class Model:
             feeds = [self._names.feed(name, Ref(name)) for name in names]
         return {str(f.ref): TensorSpec(f.shape, f.dtype) for f in feeds if f.dtype is not None}
 
+    @property
+    def ends(self) -> list[str]:
+        """The nodes whose results nothing uses. In a frozen graph these are the outputs."""
+        with self._working():
+            return self._names.ends()
+
     def run(
         self,
         fetches: str | Iterable[str],
@@ -156,7 +162,8 @@ class Model:
             call = self._plan(fetches, feeds, signature)
             if len(self._calls) >= _MOST_CALLS_KEPT:
                 self._calls.clear()
-            self._calls[key] = call
+            if not call.unsupported:  # The user may yet register them.
+                self._calls[key] = call
         return call
 
     def _plan(self, fetches: Sequence[str], fed: Sequence[str], signature: str | None) -> _Call:

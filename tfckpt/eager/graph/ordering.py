@@ -87,7 +87,9 @@ def _grouped(works: list[Work], depth: int) -> list[Work]:
 
     def needs(unit: Work | str) -> list[Work | str]:
         sources = [source for work in members[unit] for source in _needs(work) if source in units]
-        return [units[s] for s in sources if units[s] != unit or s.op in EXITS and _left(s, depth)]
+        return [
+            units[s] for s in sources if units[s] != unit or (s.op in EXITS and _left(s, depth))
+        ]
 
     order = _sorted(list(members), needs, lambda unit: getattr(unit, "name", str(unit)))
     return [

@@ -46,6 +46,16 @@ def flat_position(node: Node, ref: Ref) -> int:
     raise DataLossError(f"the {node.op} node {node.name!r} has no output named {ref.group!r}")
 
 
+def grouped_ref(node: Node, position: int) -> Ref:
+    """How a function refers to one of a node's outputs."""
+    definition = _definition(node)
+    for arg in definition.outputs if definition else ():
+        if position < _length(node, arg):
+            return Ref(node.name, position, arg.name)
+        position -= _length(node, arg)
+    return Ref(node.name, position, "output")
+
+
 def _length(node: Node, arg: Arg) -> int:
     if not arg.is_list:
         return 1

@@ -19,8 +19,8 @@ from tfckpt.eager.graph.simplifying import (
     CARRYING,
     CONTROL_FLOW,
     INPUT,
-    PASSING,
     NATIVE,
+    PASSING,
     Simplifier,
     Task,
     Value,
@@ -35,7 +35,7 @@ from tfckpt_formats.errors import DataLossError, InvalidArgumentError
 from tfckpt_formats.graphs.structure import Function, Graph, Ref
 
 _UNFED = ("Placeholder", "PlaceholderV2")
-_IFS, _CASES, _WHILES = (frozenset({op, f"Stateless{op}"}) for op in ("If", "Case", "While"))
+IFS, CASES, WHILES = (frozenset({op, f"Stateless{op}"}) for op in ("If", "Case", "While"))
 
 
 def supported_ops() -> list[str]:
@@ -101,6 +101,7 @@ class Planner:
     ) -> Plan:
         """A plan of the graph itself, which also runs the nodes named in `targets`."""
         given = {**(constants or {}), **_inputs(inputs)}
+        self._functions.clear()  # An op that they lacked may have been registered since.
         return self._fill(Plan(), Flattener(self.graph, given, self.limits), results, targets)
 
     def function_plan(self, function: Function, wanted: Iterable[int] | None = None) -> Plan:
@@ -196,14 +197,14 @@ class Planner:
             check_arguments(found, len(task.inputs) - skipped, work.name)
             return found
 
-        if work.op in _WHILES:
+        if work.op in WHILES:
             cond, body = (function(attrs.get(name), 0) for name in ("cond", "body"))
             plans = self._loop_plans(cond, body, used)
             plan.callees += plans
             return dict(zip(("cond", "body"), plans, strict=True))
-        if work.op in _IFS:
+        if work.op in IFS:
             names = (attrs.get("then_branch"), attrs.get("else_branch"))
-        elif work.op in _CASES:
+        elif work.op in CASES:
             names = attrs["branches"] if isinstance(attrs.get("branches"), tuple) else (None,)
         else:
             return {}
@@ -212,7 +213,7 @@ class Planner:
             branches = [chosen_branch(work.op, selector, branches)] * len(branches)
         plans = [self.function_plan(branch, used) for branch in branches]
         plan.callees += plans
-        if work.op in _CASES:
+        if work.op in CASES:
             return {"branches": plans}
         return {"then_branch": plans[0], "else_branch": plans[1]}
 

@@ -110,7 +110,8 @@ class Layout:
     def _frame(self, tasks: list[Task], depth: int) -> list[_Built]:
         built: list[_Built] = []
         for inner, group in groupby(tasks, lambda task: task.work.frame[depth : depth + 1]):
-            built += [self._loop(list(group), depth + 1)] if inner else map(self._step, group)
+            members = list(group)
+            built += [self._loop(members, depth + 1)] if inner else map(self._step, members)
         return built
 
     def _step(self, task: Task) -> _Built:

@@ -23,7 +23,7 @@ Branch = TypeVar("Branch")
 Function = Callable[..., Any]
 
 
-def _called(function: Function | str, inputs: Sequence[Tensor]) -> list[Any]:
+def results_of(function: Function | str, inputs: Sequence[Tensor]) -> list[Any]:
     results = execute(function, *inputs) if isinstance(function, str) else function(*inputs)
     if not isinstance(results, list | tuple):
         return [] if results is None else [as_tensor(results)]
@@ -54,7 +54,7 @@ def _spend() -> None:
 
 
 def _call(args: list[Tensor], *, f: Function, Tout: Sequence[DType] = ()) -> list[Tensor]:
-    return _called(f, args)
+    return results_of(f, args)
 
 
 def _if(
@@ -66,20 +66,20 @@ def _if(
     Tout: Sequence[DType] = (),
 ) -> list[Tensor]:
     _spend()
-    return _called(chosen_branch("If", cond, (then_branch, else_branch)), inputs)
+    return results_of(chosen_branch("If", cond, (then_branch, else_branch)), inputs)
 
 
 def _case(
     index: Tensor, inputs: list[Tensor], *, branches: Sequence[Function], Tout: Sequence[DType] = ()
 ) -> list[Tensor]:
     _spend()
-    return _called(chosen_branch("Case", index, branches), inputs)
+    return results_of(chosen_branch("Case", index, branches), inputs)
 
 
 def _while(inputs: list[Tensor], *, cond: Function, body: Function) -> list[Tensor]:
-    while _is_true(*_called(cond, inputs)):
+    while _is_true(*results_of(cond, inputs)):
         _spend()
-        results = _called(body, inputs)
+        results = results_of(body, inputs)
         if len(results) != len(inputs):
             raise ValueError(f"the body gives {len(results)} loop variables, not {len(inputs)}")
         inputs = results

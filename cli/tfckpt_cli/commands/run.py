@@ -1,0 +1,102 @@
+"""`tfckpt run`."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tfckpt_cli.models import model_options, open_model
+from tfckpt_cli.options import PATH, force_option, pairs
+from tfckpt_cli.output import count_of, print_json, say
+from tfckpt_formats.errors import InvalidArgumentError, some_of
+from tfckpt_formats.storage import location_of
+
+if TYPE_CHECKING:
+    from tfckpt.eager import Model
+
+
+@click.command("run")
+@click.option("--signature", "-s", help="The signature to call. By default the usual or only one.")
+@click.option(
+    "--input",
+    "-i",
+    "inputs",
+    metavar="NAME=VALUE",
+    multiple=True,
+    help="An input or tensor, and x.npy, data.npz, data.npz[KEY] or JSON. Repeatable.",
+)
+@click.option("--fetch", metavar="TENSOR", multiple=True, help="A tensor to compute. Repeatable.")
+@click.option("--output", "-o", type=PATH, help="Write the results to a file, such as out.npz.")
+@force_option
+@model_options
+def command(
+    signature: str | None,
+    inputs: tuple[str, ...],
+    fetch: tuple[str, ...],
+    output: str | None,
+    force: bool,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Run a SavedModel, a .meta with its checkpoint, or a frozen graph.
+
+    \b
+    Examples:
+      tfckpt run saved_model --input ids=ids.npy
+      tfckpt run saved_model --input 'ids=[[1, 2, 3, 4]]' --fetch hidden/Relu --json
+      tfckpt run model.ckpt.meta --input ids:0=ids.npy --fetch logits:0 -o out.npz
+    """
+    import numpy as np
+
+    from tfckpt.saving import Destination
+    from tfckpt.values import checkpoint_of_values
+    from tfckpt_cli.inputs import read_input
+
+    storage_options = options["storage_options"]
+    destination = None
+    if output is not None:
+        target = location_of(output, storage_options)
+        destination = Destination(target, None if "." in target.name else "npz")
+        if not force:
+            destination.require_free()
+    given = pairs(inputs, "NAME=VALUE")
+    feeds = {name: read_input(name, text, storage_options) for name, text in given.items()}
+    model = open_model(**options)
+    signature = signature or _usual_signature(model, needed=not fetch)
+    if signature and not fetch:
+        results = model.signatures[signature](**feeds)
+    else:
+        results = dict(zip(fetch, model.run(fetch, feeds, signature=signature), strict=True))
+    tensors = {name: tensor for name, tensor in results.items() if tensor is not None}
+    if opaque := [name for name, t in tensors.items() if not t.dtype.is_numpy_compatible]:
+        raise InvalidArgumentError(f"{some_of(opaque)}: a resource or variant has no value to show")
+
+    arrays = {name: np.asarray(tensor) for name, tensor in tensors.items()}
+    written = destination and destination.write(checkpoint_of_values(arrays), overwrite=force)
+    if as_json:
+        outputs = {
+            name: {"dtype": t.dtype.name, "shape": t.shape}
+            | ({} if written else {"values": arrays[name]})
+            for name, t in tensors.items()
+        }
+        return print_json(
+            {"path": model.path, "signature": signature, "outputs": outputs, "written": written}
+        )
+    for name, tensor in tensors.items():
+        say(f"{name}  {tensor.dtype} {list(tensor.shape)}", bold=True)
+        for line in () if written else np.array2string(arrays[name], 100).splitlines():
+            say(line)
+    return say(f"Wrote {written}: {count_of(len(arrays), 'tensor')}") if written else None
+
+
+def _usual_signature(model: "Model", needed: bool) -> str | None:
+    names = list(model.signatures)
+    usual = [name for name in ("serving_default", "default") if name in names]
+    if usual or len(names) == 1:
+        return (usual or names)[0]
+    if not needed:
+        return None
+    choice = f"Choose a --signature: {some_of(names, 20)}" if names else "It has no signatures"
+    raise InvalidArgumentError(
+        f"{model.path}: what should be run? {choice}. --fetch takes any tensor; "
+        "`tfckpt signatures` shows what there is."
+    )
