@@ -2,13 +2,17 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
+from functools import partial
 from typing import NamedTuple
 
 from tfckpt_formats import registry
 from tfckpt_formats.bundle import INDEX_SUFFIX, prefix_of_member
 from tfckpt_formats.checkpoint import Checkpoint
+from tfckpt_formats.engine import run_jobs
 from tfckpt_formats.errors import InvalidArgumentError, MissingFileError, some_of, suggest
+from tfckpt_formats.faults import Fault
 from tfckpt_formats.sniffing import format_of, sniff
 from tfckpt_formats.state_file import STATE_FILE, read_state
 from tfckpt_formats.storage import Location, is_url
@@ -18,6 +22,7 @@ SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt", "saved_model.cpb")
 _BESIDE_SAVED_MODEL = ("keras_metadata.pb", "fingerprint.pb")
 _STEP = re.compile(r"((?:.*\D)?)(\d+)(\D*)", re.DOTALL)
 _FOLDER_DEPTH = 4  # Of folders that hold only folders, as in export/serving/1646034756.
+_REMOTE_SNIFFERS = 16
 
 
 class Found(NamedTuple):
@@ -49,11 +54,29 @@ def locate(path: Location) -> Found:
     kind = path.kind()
     if kind == "file":
         return _from_file(path)
-    found = latest_in(path) if kind == "folder" else None
+    # A store that refuses listings does not tell a folder from nothing.
+    found = _latest_in(path) if kind == "folder" or not path.is_local else None
     found = found or (None if names_folder else _from_absent(path))
     if found is None:
         raise _nothing_at(path, is_folder=kind == "folder")
     return found
+
+
+def entered(path: Location) -> Location:
+    """The root folder of a zip or tar archive, or else the path itself."""
+    if not path.is_file() or _candidate(path.parent, path.name):
+        return path
+    from tfckpt_formats.storage.archives import root_of
+
+    return root_of(path) or path
+
+
+def _require_access(*paths: Location) -> None:
+    """Raise if a store has hidden one of these paths by denying access to it."""
+    for path in paths:
+        with suppress(MissingFileError):
+            if not path.is_local:
+                path.open().close()
 
 
 def is_saved_model(folder: Location) -> bool:
@@ -83,7 +106,14 @@ def checkpoints_in(folder: Location) -> list[Found]:
     return [each for each in found if each.format in ("v1", "v2")] or found
 
 
-def latest_in(folder: Location, state_name: str = STATE_FILE, depth: int = 0) -> Found | None:
+def latest_in(folder: Location, state_name: str = STATE_FILE) -> Found | None:
+    found = _latest_in(folder, state_name)
+    if found is None and not folder.names():
+        _require_access(folder.child(state_name))
+    return found
+
+
+def _latest_in(folder: Location, state_name: str = STATE_FILE, depth: int = 0) -> Found | None:
     variables = folder.child("variables/variables")
     if is_saved_model(folder):
         return saved_as(variables) or _from_orphans(variables)
@@ -96,7 +126,7 @@ def latest_in(folder: Location, state_name: str = STATE_FILE, depth: int = 0) ->
     below = [child for child in below if depth < _FOLDER_DEPTH and child.kind() == "folder"]
     if below and all(child.name.isdecimal() for child in below):  # Versions of an export.
         below = [max(below, key=lambda child: int(child.name))]
-    inner = [found for child in below if (found := latest_in(child, depth=depth + 1))]
+    inner = [found for child in below if (found := _latest_in(child, depth=depth + 1))]
     if len(inner) > 1:
         raise _ambiguity(folder, inner)
     return inner[0] if inner else None
@@ -139,6 +169,8 @@ def _from_file(file: Location) -> Found:
         return found
     elif name == STATE_FILE or _is_state_file(file):
         found = _from_state(file)
+    elif (root := entered(file)) is not file:
+        return _from_archive(file, root)
     else:
         return Found(file, format_of(file))
     if found is None:
@@ -147,6 +179,14 @@ def _from_file(file: Location) -> Found:
             "Copy the .index and .data files too."
         )
     return found
+
+
+def _from_archive(file: Location, root: Location) -> Found:
+    if found := latest_in(root):
+        return found
+    cause = f"it is an archive with no checkpoint in it, only {some_of(root.names(), 4)}"
+    remedy = "If it holds another archive or one file, unpack it first"
+    raise Fault("archive", str(file), cause, remedy=remedy).error()
 
 
 def _is_state_file(location: Location) -> bool:
@@ -202,7 +242,13 @@ def _candidate(folder: Location, name: str) -> Found | None:
 
 
 def _candidates(folder: Location, names: Iterable[str]) -> list[Found]:
-    found = {f.location.name: f for name in names if (f := _candidate(folder, name))}
+    found: dict[str, Found] = {}
+
+    def consider(name: str) -> None:
+        if ".tfevents." not in name and (candidate := _candidate(folder, name)):
+            found[candidate.location.name] = candidate
+
+    run_jobs([partial(consider, n) for n in names], 1 if folder.is_local else _REMOTE_SNIFFERS)
     return sorted(found.values(), key=lambda f: (_series(f), f.step or 0, f.location.name))
 
 
@@ -233,6 +279,7 @@ def _nothing_at(path: Location, is_folder: bool) -> MissingFileError:
         orphans = some_of(filter(prefix_of_member, path.names()), 2)
         cause = f" The .index file of {orphans} is missing; copy it too." if orphans else ""
         return MissingFileError(f"{path}: there is no checkpoint in this folder.{cause}")
+    _require_access(path.plus(INDEX_SUFFIX), path)
     nearby = {prefix_of_member(name) or name for name in path.parent.names()}
     hint = suggest(path.name, sorted(nearby))
     return MissingFileError(f"{path}: there is no such checkpoint, file or folder.{hint}")

@@ -30,4 +30,32 @@ def is_url(path: str) -> bool:
 
 def location_of(path: PathLike, storage_options: StorageOptions = None) -> Location:
     """The place that a user's path or URL names."""
-    return LocalLocation(os.path.expanduser(os.fsdecode(path)))
+    text = os.fsdecode(path)
+    # A file's name may hold "::" too.
+    if is_url(text) and "://" in text:
+        return _location_of_url(text, dict(storage_options or {}))
+    return LocalLocation(os.path.expanduser(text))
+
+
+def _location_of_url(text: str, options: dict[str, Any]) -> Location:
+    from tfckpt_formats.storage.urls import Url
+
+    url = Url.parse(text)
+    if url.scheme in ("file", "local") and not url.wrappers:
+        from urllib.request import url2pathname
+
+        path = text.partition("://")[2]
+        path = path[len("localhost") :] if path.startswith("localhost/") else path
+        return LocalLocation(os.path.expanduser(url2pathname(path.replace("%", "%25"))))
+    container = url.container or options.get("fo")
+    if url.scheme in ("zip", "tar") and isinstance(container, str | os.PathLike):
+        from tfckpt_formats.storage.archives import Archive, ArchiveLocation
+
+        outer = {key: value for key, value in options.items() if key not in ("fo", "mode")}
+        outer |= outer.pop("target_options", None) or {}
+        if (protocol := outer.pop("target_protocol", None)) and not is_url(os.fspath(container)):
+            container = f"{protocol}://{container}"
+        return ArchiveLocation(Archive(location_of(container, outer), url.scheme), url.path)
+    from tfckpt_formats.storage.remote import remote_location
+
+    return remote_location(url, options)

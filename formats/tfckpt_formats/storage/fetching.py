@@ -1,0 +1,93 @@
+"""Saving requests for callers that read a little at a time, as parsers and writers do.
+
+The read engine needs none of this: it joins its ranges and runs them at once.
+"""
+
+import threading
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple
+
+STEP_BYTES = 4 << 20  # One request's worth: long against its latency, small against memory.
+GAP_BYTES = 256 << 10
+_PAGE_BYTES = 16 << 10
+_MOST_KEPT_BYTES = 512 << 10  # Of one read of metadata.
+_PIECES_AHEAD = 8
+_STREAK = 3  # Reads in a row that make a scan.
+
+
+class _Span(NamedTuple):
+    path: str
+    start: int
+    stop: int
+    content: "Future[memoryview]"
+
+
+class Fetcher:
+    """Reads ahead of a scan, and keeps the latest pages of metadata: under 64 MB in all."""
+
+    def __init__(self, fetch: Callable[[str, memoryview, int], None]) -> None:
+        self._fetch = fetch
+        self._lock = threading.Lock()
+        self._pool = ThreadPoolExecutor(_PIECES_AHEAD, "tfckpt-read-ahead")
+        self._pages: deque[_Span] = deque(maxlen=32)
+        self._ahead: deque[_Span] = deque(maxlen=_PIECES_AHEAD + 3)
+        self._readers = self._streak = 0
+        self._path, self._scan_start, self._scan_stop, self._frontier = "", 0, 0, 0
+
+    def read_into(self, path: str, file_size: int, buffer: memoryview, offset: int) -> None:
+        with self._lock:
+            self._follow(path, file_size, offset, offset + len(buffer))
+            self._readers += 1
+        try:
+            while buffer and (held := self._held(path, offset)[: len(buffer)]):
+                buffer[: len(held)] = held
+                buffer, offset = buffer[len(held) :], offset + len(held)
+            if buffer:
+                self._fetch(path, buffer, offset)
+        finally:
+            with self._lock:
+                self._readers -= 1
+
+    def keep_pages(self, path: str, file_size: int, offset: int, size: int) -> None:
+        """Have the pages around a small read at hand, since its neighbours come next."""
+        if size > _MOST_KEPT_BYTES or len(self._held(path, offset)) >= size:
+            return
+        start = offset - offset % _PAGE_BYTES
+        stop = min(file_size, offset + size + _PAGE_BYTES)
+        content: Future[memoryview] = Future()
+        content.set_result(self._download(path, start, stop))
+        with self._lock:
+            self._pages.append(_Span(path, start, stop, content))
+
+    def _held(self, path: str, offset: int) -> memoryview:
+        """The longest stretch from an offset on that is here, or on its way."""
+        with self._lock:
+            spans = [*self._ahead, *self._pages]
+        holding = [s for s in spans if s.path == path and s.start <= offset < s.stop]
+        span = max(holding, key=lambda span: span.stop, default=None)
+        if span is None or span.content.exception():  # Asked again, the store says what is wrong.
+            return memoryview(b"")
+        return span.content.result()[offset - span.start :]
+
+    def _follow(self, path: str, file_size: int, start: int, stop: int) -> None:
+        continues = path == self._path and 0 <= start - self._scan_stop <= GAP_BYTES
+        if self._readers or not continues:
+            self._path, self._scan_start, self._frontier, self._streak = path, start, stop, 0
+        self._scan_stop, self._streak = stop, self._streak + 1
+        self._frontier = max(self._frontier, stop)
+        # Never much further ahead than the scan has come, so that a short one wastes little.
+        scanned = stop - self._scan_start
+        piece = min(STEP_BYTES, max(_PAGE_BYTES, scanned))
+        reach = min(3 * scanned, _PIECES_AHEAD * STEP_BYTES)
+        horizon = min(file_size, stop + reach) if self._streak >= _STREAK else 0
+        while self._frontier < (end := min(file_size, self._frontier + piece)) <= horizon:
+            content = self._pool.submit(self._download, path, self._frontier, end)
+            self._ahead.append(_Span(path, self._frontier, end, content))
+            self._frontier = end
+
+    def _download(self, path: str, start: int, stop: int) -> memoryview:
+        content = memoryview(bytearray(stop - start))
+        self._fetch(path, content, start)
+        return content

@@ -1,0 +1,37 @@
+"""A nameless temporary file, for bytes that can only be had in order."""
+
+import tempfile
+import threading
+import weakref
+
+from tfckpt_formats.errors import StorageError
+from tfckpt_formats.storage.interface import File
+
+
+class Spool(File):
+    """It grows at its end, and is gone with its last user."""
+
+    def __init__(self, path: str) -> None:
+        self.path, self.size = path, 0
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._lock = threading.Lock()
+        weakref.finalize(self, self._file.close)
+
+    def append(self, content: bytes) -> None:
+        with self._lock:
+            try:
+                self._file.seek(self.size)
+                self._file.write(content)
+                self._file.flush()
+            except OSError as error:
+                raise StorageError(
+                    f"{self.path}: cannot keep a copy in {tempfile.gettempdir()}: "
+                    f"{error.strerror}. Set TMPDIR to a folder with room."
+                ) from None
+            self.size += len(content)
+
+    def read_into(self, buffer: memoryview, offset: int) -> None:
+        self.require(offset + len(buffer))
+        with self._lock:
+            self._file.seek(offset)
+            self._file.readinto(buffer)
