@@ -71,10 +71,10 @@ def _disagreements(a: Array, b: Array, tolerance: Tolerance) -> tuple[Array, Arr
     if len(places) < len(a):
         a, b = a[places], b[places]
     wide = np.result_type(a, b, np.float64)
-    if np.result_type(a, b).kind in "iu":  # In float64, large neighbours would be equal.
-        distances = np.maximum(a, b).astype(np.uint64) - np.minimum(a, b).astype(np.uint64)
-    else:
-        distances = abs(np.subtract(a, b, dtype=wide))
+    distances = abs(np.subtract(a, b, dtype=wide))
+    if a.dtype.kind in "iu" and b.dtype.kind in "iu":  # In float64, large neighbours are equal.
+        wrapped = a.astype(np.uint64) - b.astype(np.uint64)
+        distances = np.where(distances < 2**53, np.minimum(wrapped, -wrapped), distances)
     allowed = tolerance.atol + tolerance.rtol * abs(b.astype(wide)) if any(tolerance) else -1
     beyond = distances > allowed
     if not (finite := np.isfinite(distances)).all():

@@ -53,8 +53,11 @@ def _values(change: ValueChange) -> str:
     share = f"{change.count:,} of {change.size:,} differ"
     if change.a is None:
         return share
-    worst = "first" if change.largest is None else f"most by {change.largest:.6g}"
-    return f"{share}, {worst} at {list(change.index)}: {_shown(change.a)} vs {_shown(change.b)}"
+    both = f"{_shown(change.a)} vs {_shown(change.b)}"
+    worst = "first" if change.largest is None else f"largest difference {change.largest:.6g}"
+    if not change.index:
+        return both if change.largest is None else f"difference {change.largest:.6g}: {both}"
+    return f"{share}, {worst} at {list(change.index)}: {both}"
 
 
 def _shown(value: object) -> str:

@@ -56,7 +56,7 @@ def _diagnose_file(
     runs, zeroed = _zeroed(file, wrong)
     damaged = [claim for claim in wrong if claim not in zeroed]
     present = sum(claim.offset + claim.size <= file.size for claim in claims)
-    if len(damaged) > max(2, present / 3) or 1 < len(damaged) == present:
+    if len(damaged) > max(2, 0.6 * present) or 1 < len(damaged) == present:
         return [_foreign(file, claims, hit)]
     if zeroed:
         faults.append(zeros_fault(file.path, runs, _names(c for c in wrong if c in zeroed)))

@@ -7,23 +7,23 @@ from dataclasses import dataclass, replace
 
 from tfckpt.diagnosis.checking import Failures, Piece, as_fault
 from tfckpt.diagnosis.data_files import diagnose_shard
-from tfckpt.diagnosis.siblings import stray_v1_file
-from tfckpt.diagnosis.tables import diagnose_table
+from tfckpt.diagnosis.siblings import needed_size, stray_v1_file
+from tfckpt.diagnosis.tables import Casualty, diagnose_table
 from tfckpt_formats.bundle import data_suffix
 from tfckpt_formats.checkpoint import OBJECT_GRAPH_KEY
 from tfckpt_formats.errors import CheckpointError, StorageError
 from tfckpt_formats.faults import Fault
+from tfckpt_formats.file_slice import FileSlice
 from tfckpt_formats.locating import Found
 from tfckpt_formats.messages import encode_name, slice_key
 from tfckpt_formats.recovery import Remains
 from tfckpt_formats.recovery.bundles import Claims
 from tfckpt_formats.recovery.surviving_table import SurvivingTable
 from tfckpt_formats.v1.reading import files_of
-from tfckpt_formats.v1.values import RAW_FIELDS
 
 # The faults of a slice that say nothing about its data file.
 _OF_THE_INDEX = ("entry", "unreadable")
-_CHECKSUMMED_FORMATS = ("v1", "v2", "npz")
+_CHECKSUMMED_FORMATS = ("v1", "v2", "npz", "keras", "torch")
 
 
 @dataclass
@@ -47,7 +47,7 @@ class Examination:
         elif self.found and self.found.format == "v1":
             faults = list(self._v1_faults(self.found))
         else:
-            faults = list(self.checkpoint.faults)
+            faults = [*self.checkpoint.faults, *self._plain_file_faults()]
         faults += [*self._unexplained.values(), *self._layout_faults(), *self.graph_faults]
         tables = self.remains.tables.values()
         if absent := [k for k in self.absent if not any(t.lost(encode_name(k)) for t in tables)]:
@@ -57,10 +57,14 @@ class Examination:
         return _united(faults)
 
     def notes(self) -> list[str]:
-        if self.found is None or self.found.format in _CHECKSUMMED_FORMATS:
+        if (
+            self.found is None
+            or not self.checkpoint.tensors
+            or self.checkpoint.format in _CHECKSUMMED_FORMATS
+        ):
             return self.remains.notes
         return [
-            f"The {self.found.format} format has no checksum for each tensor, so a changed value "
+            f"The {self.checkpoint.format} format has no checksum for each tensor, so a changed value "
             "cannot be noticed. `tfckpt stats --check` finds NaNs and infinities."
         ]
 
@@ -81,19 +85,19 @@ class Examination:
     def _key_of(self, piece: Piece) -> bytes:
         return slice_key(piece.name, piece.within(self.checkpoint).extents)
 
-    def _claim_lost(self, table: SurvivingTable, pieces: Iterable[Piece]) -> dict[bytes, str]:
+    def _claim_lost(self, table: SurvivingTable, pieces: Iterable[Piece]) -> dict[bytes, Piece]:
         """Count those failures as explained whose entries lay in a table's gaps."""
         lost = {key: piece for piece in pieces if table.lost(key := self._key_of(piece))}
         for piece in lost.values():
             del self._unexplained[piece]
-        return {key: piece.name for key, piece in lost.items()}
+        return lost
 
     def _index_faults(self) -> Iterator[Fault]:
         for table in self.remains.tables.values():
             listed = [piece for piece, fault in self.failures.items() if fault.kind == "entry"]
-            hit = self._claim_lost(table, listed)
-            hit |= {encode_name(name): name for name in (*self.remains.unlisted, *self.absent)}
-            yield from diagnose_table(table, hit, is_index=True)
+            lost = {key: Casualty(p.name) for key, p in self._claim_lost(table, listed).items()}
+            lost |= {encode_name(n): Casualty(n) for n in (*self.remains.unlisted, *self.absent)}
+            yield from diagnose_table(table, lost, is_index=True)
         yield from self.checkpoint.faults
 
     def _shard_faults(self, found: Found) -> Iterator[Fault]:
@@ -129,20 +133,30 @@ class Examination:
             yield fault
 
     def _v1_file_faults(self, table: SurvivingTable, failed: list[Piece]) -> list[Fault]:
-        hit = self._claim_lost(table, failed)
-        parts = [piece.within(self.checkpoint) for piece in failed]
-        at_end = table.gaps[-1] if table.gaps and table.gaps[-1].before is None else None
-        least_size = (at_end.start if at_end else 0) + sum(
-            part.nbytes if part.dtype.name in RAW_FIELDS else part.box.size
-            for piece, part in zip(failed, parts, strict=True)
-            if at_end and at_end.held(self._key_of(piece))
-        )
-        faults = diagnose_table(table, hit, is_index=False, least_size=least_size)
+        casualties = {
+            key: Casualty(piece.name, piece.within(self.checkpoint))
+            for key, piece in self._claim_lost(table, failed).items()
+        }
+        faults = diagnose_table(table, casualties, is_index=False)
         if table.lost(b""):
             unlisted = [n for n, path in self.remains.unlisted.items() if path == table.file.path]
             holed = [name for name, tensor in self.checkpoint.tensors.items() if tensor.flaw()]
             faults[0] = replace(faults[0], tensors=(*faults[0].tensors, *unlisted, *holed))
         return faults
+
+    def _plain_file_faults(self) -> Iterator[Fault]:
+        """Each tensor that a cut has hit tells of its own end; the last one's is the file's."""
+        cut_off = defaultdict(list)
+        for piece, fault in self.failures.items():
+            part = piece.within(self.checkpoint)
+            if fault.kind == "truncated" and isinstance(part, FileSlice):
+                cut_off[part.file].append(part)
+                del self._unexplained[piece]
+            elif fault.kind == "checksum":
+                cause = "a checksum failed, so some bytes are damaged"
+                self._unexplained[piece] = Fault("checksum", fault.file, cause, fault.tensors)
+        for file, parts in cut_off.items():
+            yield file.truncation(needed_size(parts), file.size, tuple(p.name for p in parts))
 
     def _layout_faults(self) -> Iterator[Fault]:
         # A V1 file lists its own slices, so holes are to be expected where a listing is lost.

@@ -1,52 +1,85 @@
 """Why a table is damaged: a bundle's index, or a V1 file."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
-from tfckpt.diagnosis.zeros import zero_runs, zeros_fault
+from tfckpt.diagnosis.zeros import Span, joined, zero_runs, zeros_fault
 from tfckpt_formats.faults import Fault
 from tfckpt_formats.impostors import impostor
 from tfckpt_formats.messages import decode_name, slice_key_owner
 from tfckpt_formats.recovery.surviving_table import Gap, SurvivingTable
+from tfckpt_formats.slices import StoredSlice
 from tfckpt_formats.table import FOOTER_BYTES, is_table
+from tfckpt_formats.v1.values import RAW_FIELDS
 
 _SALVAGE_ALL = "Every tensor's entry is still sound, so `tfckpt salvage` writes a whole copy"
+_SLACK_BYTES = 40  # By which a run may differ from a slice or a row that is zero by right.
+
+
+class Casualty(NamedTuple):
+    """An entry that a table has lost."""
+
+    name: str
+    values: StoredSlice | None = None  # What it held, in a V1 file.
+
+    @property
+    def least_bytes(self) -> int:
+        if self.values is None:
+            return 0
+        return self.values.nbytes if self.values.dtype.name in RAW_FIELDS else self.values.box.size
 
 
 def diagnose_table(
-    table: SurvivingTable, hit: Mapping[bytes, str], is_index: bool, least_size: int = 0
+    table: SurvivingTable, casualties: Mapping[bytes, Casualty], is_index: bool
 ) -> list[Fault]:
-    """`hit` gives the names of tensors by the keys that they lack."""
-    file, names = table.file, tuple(dict.fromkeys(hit.values()))
-    if table.fault and not table.handles and (fault := impostor(file, names)):
-        return [fault]
+    """A fault for each gap, and one for a lost end. `casualties` are by key."""
+    file = table.file
+    if table.fault and not table.handles and (fault := impostor(file)):
+        return [replace(fault, tensors=tuple(each.name for each in casualties.values()))]
+    in_gap = defaultdict(list)
+    for key, casualty in casualties.items():
+        in_gap[table.gap_holding(key)].append(casualty)
     faults = []
     for gap in table.gaps:
-        lost = tuple(dict.fromkeys(name for key, name in hit.items() if gap.held(key)))
         if table.fault and gap.end == file.size:
-            fault = _lost_end(table, gap.start, max(least_size, table.least_size))
+            least_size = gap.start + sum(each.least_bytes for each in in_gap[gap])
+            fault = _lost_end(table, gap.start, least_size)
         else:
-            fault = _damaged_blocks(table, gap, is_index)
+            fault = _damaged_blocks(table, gap, in_gap[gap], is_index)
         unnamed = f"; {_held_by(gap)} are lost" if is_index or gap.after is None else ""
-        faults.append(replace(fault, cause=fault.cause + unnamed, tensors=lost))
+        names = tuple(each.name for each in in_gap[gap])
+        faults.append(replace(fault, cause=fault.cause + unnamed, tensors=names))
     if table.fault and not any(gap.end == file.size for gap in table.gaps):
-        start = table.handles[-1].end if table.handles else 0
-        fault = _lost_end(table, start, table.least_size)
+        fault = _lost_end(table, table.handles[-1].end if table.handles else 0, table.least_size)
         faults.append(fault if table.gaps else replace(fault, remedy=_SALVAGE_ALL))
     return faults
 
 
-def _damaged_blocks(table: SurvivingTable, gap: Gap, is_index: bool) -> Fault:
-    runs = zero_runs(table.file, (gap.start, gap.end))
-    # Values can be zero by right, but no sound block ends in zeros.
-    if runs and (is_index or any(table.ends_a_block(*run) for run in runs)):
+def _damaged_blocks(
+    table: SurvivingTable, gap: Gap, casualties: Sequence[Casualty], is_index: bool
+) -> Fault:
+    if runs := _wrongful(zero_runs(table.file, (gap.start, gap.end)), casualties):
         return zeros_fault(table.file.path, runs, ())
     what = "an index block" if is_index else "a block"
     cause = f"{what} is damaged: bytes {gap.start:,} to {gap.end:,} do not match their checksum"
-    if runs:
-        longest = max(end - start for start, end in runs)
-        cause += f", and have a run of {longest:,} zeros, which an interrupted download may leave"
     return Fault("index" if is_index or gap.after is None else "checksum", table.file.path, cause)
+
+
+def _wrongful(runs: list[Span], casualties: Sequence[Casualty]) -> list[Span]:
+    """The runs that are not as long as a slice or a row, even across a few damaged bytes."""
+    rightful = set()
+    for each in casualties:
+        if each.values and each.least_bytes:
+            rows = each.values.shape[0] if len(each.values.shape) > 1 else 1
+            rightful |= {each.least_bytes, each.least_bytes // rows}
+    bridged = ((start, end - 8) for start, end in joined((start, end + 8) for start, end in runs))
+    return [
+        (start, end)
+        for start, end in bridged
+        if all(abs(end - start - length) > _SLACK_BYTES for length in rightful)
+    ]
 
 
 def _lost_end(table: SurvivingTable, start: int, least_size: int) -> Fault:

@@ -62,4 +62,6 @@ def _values(each: TensorStatistics) -> list[Any] | None:
         return None
     figures = [getattr(each, name) for name in _FIGURES]
     texts = [f"{n:.7g}" if isinstance(n, float) else "" if n is None else str(n) for n in figures]
-    return [*texts, each.zeros, each.nan, each.inf, each.histogram]
+    # As text too, so that the page parses only the histograms that it shows.
+    histogram = " ".join(map(str, each.histogram)) if each.min != each.max else ""
+    return [*texts, each.zeros, each.nan, each.inf, histogram]

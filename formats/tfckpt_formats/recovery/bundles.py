@@ -65,7 +65,7 @@ def _guessed_header(prefix: Location, table: SurvivingTable) -> bytes:
 class _Detached(Bundle):
     """A bundle that does not look for its data files."""
 
-    def _shard(self, shard: int) -> File:
+    def shard(self, shard: int) -> File:
         return MemoryFile(self.path, b"")
 
 

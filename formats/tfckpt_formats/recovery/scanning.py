@@ -65,11 +65,12 @@ def likely_starts(file: File, after: int) -> Iterator[int]:
         if len(window) < 16:
             return
         words = np.ndarray(len(window) - 8, "<u4", window, strides=(1,))
+        kinds = np.frombuffer(window, np.uint8)[4:]
         places = np.flatnonzero((words > 0) & (words < BLOCK_BYTES // 16))
         counts = words[places].astype(np.int64)
         inside = places >= 4 * counts
         places, counts = places[inside], counts[inside]
         last_restarts = words[places - 4]
-        likely = (words[places - 4 * counts] == 0) & (words[places + 1] >> 24 == PLAIN)
+        likely = (words[places - 4 * counts] == 0) & (kinds[places] == PLAIN)
         likely &= (last_restarts >= 3 * (counts - 1)) & (last_restarts < BLOCK_BYTES)
         yield from (first + places[likely] + 4 + TRAILER_BYTES).tolist()

@@ -1,6 +1,6 @@
 """The sound blocks of a damaged table, and the gaps between them."""
 
-from bisect import bisect_right
+from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
@@ -41,7 +41,6 @@ class SurvivingTable(Table):
         except DataLossError as error:
             self.fault = fault_of(error)
         listed, self.handles, self.last_keys = self.handles, [], []
-        self._listed_ends = [handle.end for handle in listed]
         if self.fault:
             self._close(self._scan())
         elif listed:
@@ -93,14 +92,14 @@ class SurvivingTable(Table):
             at = handle.end
         return None
 
-    def lost(self, key: bytes) -> bool:
-        """Whether an entry with this key would have lain in a gap."""
-        return any(gap.held(key) for gap in self.gaps)
+    def gap_holding(self, key: bytes) -> Gap | None:
+        """The gap in which an entry with this key would have lain."""
+        position = bisect_left(self.gaps, key, key=lambda gap: gap.after or b"")
+        near = self.gaps[max(0, position - 1) : position + 1]
+        return next((gap for gap in near if gap.held(key)), None)
 
-    def ends_a_block(self, start: int, end: int) -> bool:
-        """Whether these bytes take in the trailer of a block that the table lists."""
-        following = bisect_right(self._listed_ends, start)
-        return following < len(self._listed_ends) and self._listed_ends[following] <= end
+    def lost(self, key: bytes) -> bool:
+        return self.gap_holding(key) is not None
 
     def rows(self) -> Iterator[tuple[bytes, memoryview]]:
         """Each sound key and value, holding one block at a time."""

@@ -3,7 +3,6 @@
 import zlib
 from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
-from itertools import islice
 
 from tfckpt_formats import dtypes, limits, wire
 from tfckpt_formats.checkpoint import Checkpoint, collector_paused
@@ -93,16 +92,19 @@ def listed_in(meta: Bytes, finder: ValueFinder, shard: int) -> Iterator[StoredTe
 
 
 def _tensor(description: Bytes, finder: ValueFinder, shard: int, order: int) -> StoredTensor:
-    fields = list(islice(wire.fields(description), limits.MAX_SLICES + 4))
-    last = {number: (value, content) for number, value, content in fields}
+    last: dict[int, tuple[int, Bytes]] = {}
+    extents = []
+    for number, value, content in wire.fields(description):
+        if number < 4:
+            last[number] = value, content
+        elif number == 4:
+            extents.append(content)
+            limits.require_within(len(extents), limits.MAX_SLICES, "the slice count of a tensor")
     name = decode_name(last.get(1, (0, b""))[1])
     shape = decode_shape(last.get(2, (0, b""))[1])
     dtype = dtypes.from_enum(last.get(3, (0, b""))[0])
-    limits.require_within(len(fields) - 3, limits.MAX_SLICES, f"the slice count of {name!r}")
     slices: list[StoredSlice] = [
-        TableSlice(name, dtype, decode_slice(content, shape), finder)
-        for number, _, content in fields
-        if number == 4
+        TableSlice(name, dtype, decode_slice(content, shape), finder) for content in extents
     ]
     for part in slices:
         part.shard, part.order = shard, order

@@ -14,6 +14,16 @@ const countOf = (number, noun) => `${counted(number)} ${noun}${number === 1 ? ""
 const shapeText = (shape) => `[${shape.join(", ")}]`;
 const roleColour = (role) => `var(--${role})`;
 
+function groupedBy(items, key) {
+  const groups = new Map();
+  for (const item of items) {
+    const name = key(item);
+    if (groups.has(name)) groups.get(name).push(item);
+    else groups.set(name, [item]);
+  }
+  return groups;
+}
+
 function element(tag, className = "", ...children) {
   const made = document.createElement(tag);
   if (className) made.className = className;
@@ -53,5 +63,5 @@ function brief(text) {
   const number = Number(text);
   if (!Number.isFinite(number) || /^-?\d{0,7}$/.test(text)) return text;
   const size = Math.abs(number);
-  return size < 1e-3 || size >= 1e6 ? number.toExponential(2) : `${Number(number.toPrecision(4))}`;
+  return size < 1e-4 || size >= 1e6 ? number.toExponential(2) : `${Number(number.toPrecision(4))}`;
 }

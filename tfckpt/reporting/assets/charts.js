@@ -1,13 +1,14 @@
 // Histograms, and pictures of a variable's slices.
 
-const SHARD_HUES = [217, 28, 162, 330, 265, 48, 192, 100];
+const SHARD_HUES = [262, 190, 335, 215, 120, 20, 295, 50];
 const MOST_LISTED_SHARDS = 8;
 
+const binCounts = (tensor) => tensor.histogram.split(" ").map(Number);
 const themeColour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`);
 
 function shardColour(shard) {
   const round = Math.floor(shard / SHARD_HUES.length);
-  return `hsl(${SHARD_HUES[shard % SHARD_HUES.length] + 13 * round} 55% ${44 - 7 * (round % 2)}%)`;
+  return `hsl(${SHARD_HUES[shard % SHARD_HUES.length] + 13 * round} 50% ${45 - 9 * (round % 2)}%)`;
 }
 
 function canvasOf(width, height, description) {
@@ -35,7 +36,7 @@ function drawBars(pen, counts, width, height, gap) {
 function sparkline(tensor) {
   const [canvas, pen] = canvasOf(96, 20, "Histogram");
   pen.fillStyle = themeColour(tensor.role);
-  drawBars(pen, tensor.histogram, 96, 20, 0);
+  drawBars(pen, binCounts(tensor), 96, 20, 0);
   return canvas;
 }
 
@@ -43,15 +44,15 @@ function histogramFigure(tensor, width) {
   const height = 150;
   const [canvas, pen] = canvasOf(width, height + 20, "Histogram");
   pen.fillStyle = themeColour(tensor.role);
-  drawBars(pen, tensor.histogram, width, height, 2);
+  drawBars(pen, binCounts(tensor), width, height, 2);
   pen.fillStyle = themeColour("muted");
   pen.fillRect(0, height, width, 1);
   const [low, high] = [Number(tensor.min), Number(tensor.max)];
-  for (const share of low === high ? [0] : [0, 0.25, 0.5, 0.75, 1]) {
+  for (const share of [0, 0.25, 0.5, 0.75, 1]) {
     pen.textAlign = { 0: "left", 1: "right" }[share] ?? "center";
     pen.fillText(brief(`${low * (1 - share) + high * share}`), share * width, height + 15);
   }
-  const caption = `Histogram; the tallest bar is ${countOf(Math.max(...tensor.histogram), "value")}`;
+  const caption = `The tallest bar is ${countOf(Math.max(...binCounts(tensor)), "value")}.`;
   return element("figure", "", element("figcaption", "muted", caption), canvas);
 }
 
@@ -100,8 +101,9 @@ function slicesFigure(tensor, width) {
     const under = boxes.find(([, l, t, w, h]) => x >= l && x <= l + w && y >= t && y <= t + h);
     canvas.title = under ? `${sliceText(under[0])} in shard ${under[0][2]}` : "No slice";
   };
-  const summary = `${shapeText(tensor.shape)} in ${countOf(boxes.length, "slice")}; ${reading}`;
-  return element("figure", "", element("p", "muted", summary), canvas, shardLegend(tensor));
+  const summary = `${shapeText(tensor.shape)} in ${countOf(boxes.length, "slice")}`;
+  const lines = [summary, reading].map((line) => element("p", "muted", line));
+  return element("figure", "", lines[0], canvas, shardLegend(tensor), lines[1]);
 }
 
 function shardLegend({ slices }) {

@@ -2,6 +2,7 @@
 
 const FIGURES = ["min", "max", "mean", "std", "norm"];
 const VALUES = [...FIGURES, "zeros", "nan", "inf", "histogram"];
+const TALLIED = { shape: "in shape", dtype: "in dtype", values: "in values" };
 const PICTURES_AT_ONCE = 12;
 
 const [report, ...rows] = JSON.parse(byId("data").textContent);
@@ -17,7 +18,7 @@ function tensorOf(row) {
 }
 
 function showHeader() {
-  const name = report.path.split(/[/\\]/).findLast(Boolean) ?? "";
+  const name = report.path.replace(/[/\\]variables[/\\]variables$/, "").split(/[/\\]/).at(-1);
   document.title = `${name} · checkpoint report`;
   byId("title").textContent = name;
   byId("path").textContent = report.path;
@@ -59,7 +60,7 @@ function showDetail(tensor) {
   byId("detail-body").replaceChildren(element("dl", "", ...facts));
   byId("detail").showModal();
   const width = byId("detail-body").clientWidth;
-  if (tensor.histogram?.length) byId("detail-body").append(histogramFigure(tensor, width));
+  if (tensor.histogram) byId("detail-body").append(histogramFigure(tensor, width));
   if (tensor.slices.length) byId("detail-body").append(slicesFigure(tensor, width));
 }
 
@@ -87,7 +88,7 @@ function tensorColumns() {
       (t) => (t.zeros ? percent(t.zeros, t.count) : ""),
     ),
     number("NaN, inf", nonFinite, (t) => element("span", "bad", nonFiniteText(t))),
-    { title: "Histogram", cell: (t) => (t.histogram?.length ? sparkline(t) : "") },
+    { title: "Histogram", cell: (t) => (t.histogram ? sparkline(t) : "") },
   ];
 }
 
@@ -146,8 +147,9 @@ function showComparison({ against, common, rows }) {
   byId("comparison").hidden = false;
   byId("against").textContent = `A is this checkpoint; B is ${against}`;
   const differences = rows.map(([name, kind, detail]) => ({ name, kind, detail }));
-  const kinds = [...Map.groupBy(differences, (row) => row.kind)];
-  const tally = kinds.map(([kind, found]) => `${kind} ${counted(found.length)}`).join(", ");
+  const kinds = [...groupedBy(differences, (row) => row.kind)];
+  const tallies = kinds.map(([kind, { length }]) => `${counted(length)} ${TALLIED[kind] ?? kind}`);
+  const tally = tallies.join(", ");
   byId("verdict").append(
     rows.length ? element("span", "bad", `Different: ${tally}.`) : element("span", "good", "Same."),
     ` They have ${countOf(common, "name")} in common.`,

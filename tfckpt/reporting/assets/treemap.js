@@ -1,6 +1,6 @@
 // The treemap of sizes. A scope's children are worked out only when it is drawn.
 
-const MOST_TILES = 120; // Of one scope; smaller ones share a tile.
+const MOST_TILES = 1200; // Of one scope; smaller ones share a tile.
 const TITLE_HEIGHT = 21;
 const MOST_NESTING = 4;
 
@@ -19,7 +19,7 @@ class Scope {
   get children() {
     if (!this.known) {
       // A name can be both a tensor and a scope: `w` beside `w/Adam`.
-      const groups = Map.groupBy(this.tensors, (tensor) => tensor.parts[this.depth]);
+      const groups = groupedBy(this.tensors, (tensor) => tensor.parts[this.depth]);
       const all = [...groups].flatMap(([label, tensors]) =>
         label === undefined
           ? tensors.map((tensor) => new Scope(tensor.parts.at(-1), [tensor], this.depth, this))
