@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from operator import itemgetter
 from typing import Any, Self
 
 from tfckpt.opening import open_sound
+from tfckpt_formats.bundle import reading as bundle
 from tfckpt_formats.checkpoint import Checkpoint, collector_paused
 from tfckpt_formats.dtypes import DType
 from tfckpt_formats.errors import MissingFileError, UnsupportedError
@@ -177,9 +179,13 @@ def list_variables(
     path: PathLike, *, storage_options: StorageOptions = None
 ) -> list[tuple[str, list[int]]]:
     """The sorted names and shapes: `tfckpt.list_variables("model.ckpt")`."""
-    with collector_paused(), load_checkpoint(path, storage_options=storage_options) as reader:
-        tensors = reader._checkpoint.tensors
-        return [(name, list(tensors[name].shape)) for name in sorted(tensors)]
+    found = locate(location_of(path, storage_options))
+    with collector_paused():
+        listed = bundle.shapes(found.location) if found.format == "v2" else None
+        if listed is None:
+            with reader_of(open_sound(found)) as reader:
+                listed = list(reader.get_variable_to_shape_map().items())
+        return sorted(listed, key=itemgetter(0))
 
 
 def load_variable(path: PathLike, name: str, *, storage_options: StorageOptions = None) -> Any:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import product
 from math import prod
-from operator import add, sub
+from operator import add, le, sub
 from typing import Any, NamedTuple, Self, TypeAlias
 
 Shape: TypeAlias = tuple[int, ...]
@@ -56,9 +56,10 @@ class Box(NamedTuple):
         return Box(start, shape) if min(shape, default=1) > 0 else None
 
     def fits(self, shape: Shape) -> bool:
-        return len(self.start) == len(self.shape) == len(shape) and all(
-            0 <= start <= stop <= size
-            for start, stop, size in zip(self.start, self.stop, shape, strict=True)
+        return (
+            len(self.start) == len(self.shape) == len(shape)
+            and min((0, *self.start, *self.shape)) == 0
+            and all(map(le, map(add, self.start, self.shape), shape))
         )
 
     def __str__(self) -> str:
@@ -116,12 +117,24 @@ class BoxIndex:
     """Finds the boxes near a window without looking at all of them. Needs rank 1 or more."""
 
     def __init__(self, boxes: Sequence[Box]) -> None:
+        self._boxes = boxes
         starts_by_axis = list(zip(*(box.start for box in boxes), strict=True))
         self._axis = max(range(len(starts_by_axis)), key=lambda a: len(set(starts_by_axis[a])))
         starts = starts_by_axis[self._axis]
         self._order = sorted(range(len(boxes)), key=starts.__getitem__)
         self._starts = sorted(starts)
         self._longest = max(box.shape[self._axis] for box in boxes)
+
+    def are_stripes_of(self, shape: Shape) -> bool:
+        """Whether the boxes tile a shape along one axis: the usual case, and quick to tell."""
+        axis, end = self._axis, 0
+        others = shape[:axis], shape[axis + 1 :]
+        for position in self._order:
+            start, size = self._boxes[position]
+            if start[axis] != end or (size[:axis], size[axis + 1 :]) != others:
+                return False
+            end += size[axis]
+        return end == shape[axis]
 
     def near(self, window: Box) -> list[int]:
         """The positions of all boxes that meet the window, and perhaps of some more."""

@@ -13,7 +13,7 @@ from tfckpt_formats.dtypes import DType
 from tfckpt_formats.engine import PART_BYTES, Array, Range, ReadPlan, bytes_of
 from tfckpt_formats.errors import CheckpointError
 from tfckpt_formats.faults import Fault
-from tfckpt_formats.impostors import impostor
+from tfckpt_formats.impostors import impostor, is_blank
 from tfckpt_formats.slices import CHUNK_BYTES, StoredSlice, allocate
 from tfckpt_formats.storage import File
 
@@ -23,8 +23,11 @@ def require_range(file: File, end: int, name: str) -> None:
         raise (impostor(file, (name,)) or file.truncation(end, file.size, (name,))).error()
 
 
-def checksum_error(file: File, name: str) -> CheckpointError:
+def checksum_error(file: File, name: str, end: int = 0) -> CheckpointError:
+    """`end` is where the tensor ends in the file, if that is known."""
     cause = "its checksum does not match, so the file is corrupt or belongs to another save"
+    if is_blank(file, end):
+        cause += "; it ends in zeros, which an interrupted download may have left"
     remedy = "Run `tfckpt verify` for a diagnosis"
     return (impostor(file, (name,)) or Fault("checksum", file.path, cause, (name,), remedy)).error()
 
@@ -122,7 +125,7 @@ class FileSlice(StoredSlice):
 
     def _judge(self, crc: int) -> None:
         if checksum.mask(crc) != self.crc:
-            raise checksum_error(self.file, self.name)
+            raise checksum_error(self.file, self.name, self.offset + self.size)
         self.trusted = True
 
     def _swap(self, out: Array) -> None:

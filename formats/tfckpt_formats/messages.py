@@ -56,20 +56,33 @@ def encode_shape(shape: Shape) -> bytes:
 
 def decode_slice(data: Bytes, shape: Shape) -> Extents:
     """The extents of a slice of a tensor of this shape."""
-    starts, lengths, whole_axes = [], [], []
-    for axis, extent in enumerate(e for number, _, e in wire.fields(data) if number == 1):
-        if axis == len(shape):
+    starts: list[int] = []
+    lengths, whole_axes = [], []
+    for number, _, extent in wire.fields(data):
+        if number != 1:
+            continue
+        if len(starts) == len(shape):
             raise MalformedError(f"a slice has more axes than the shape {list(shape)}")
-        numbers = {number: wire.signed(value) for number, value, _ in wire.fields(extent)}
-        starts.append(numbers.get(1, 0))
-        lengths.append(numbers.get(2, -1))
-        if lengths[axis] == -1:
-            lengths[axis] = shape[axis]
-            whole_axes.append(axis)
+        start, length = _decode_extent(extent) if extent else (0, -1)
+        if length == -1:
+            length = shape[len(starts)]
+            whole_axes.append(len(starts))
+        starts.append(start)
+        lengths.append(length)
     box = Box(tuple(starts), tuple(lengths))
     if not box.fits(shape):
         raise MalformedError(f"the slice {box} does not lie within the shape {list(shape)}")
     return Extents(box, tuple(whole_axes))
+
+
+def _decode_extent(extent: Bytes) -> tuple[int, int]:
+    start, length = 0, -1
+    for number, value, _ in wire.fields(extent):
+        if number == 1:
+            start = wire.signed(value)
+        elif number == 2:
+            length = wire.signed(value)
+    return start, length
 
 
 def encode_slice(extents: Extents) -> bytes:

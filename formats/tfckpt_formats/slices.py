@@ -139,7 +139,14 @@ class DecodedSlice(StoredSlice):
     def decode(self) -> Array:
         raise NotImplementedError
 
+    def decode_into(self, out: Array) -> None:
+        """Fill a contiguous array of its shape. A subclass may do so without the copy."""
+        out[...] = self.decode()
+
     def plan_read(self, plan: ReadPlan, out: Array, start: Shape) -> None:
+        if out.shape == self.shape and out.flags.c_contiguous:
+            plan.jobs.append(partial(self.decode_into, out))
+            return
         if self not in plan.windows:
             plan.jobs.append(partial(self._fill, plan.windows[self]))
         plan.windows[self].append((out, start))

@@ -85,7 +85,8 @@ class StoredTensor:
         if not hasattr(self, "_index"):
             boxes = self.boxes
             index = BoxIndex(boxes) if boxes and self.shape else None
-            self._index = find_flaw(Box.whole(self.shape), boxes), index
+            sound = index is not None and index.are_stripes_of(self.shape)
+            self._index = None if sound else find_flaw(Box.whole(self.shape), boxes), index
         return self._index
 
     def _flaw_error(self, flaw: Flaw) -> CheckpointError:

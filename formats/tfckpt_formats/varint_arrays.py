@@ -17,6 +17,11 @@ def decode_varints(data: Bytes, out: NDArray[Any]) -> int:
     at = filled = 0
     while filled < len(out):
         piece = stored[at : at + min(_STEP, 10 * (len(out) - filled))]
+        single = piece[: len(out) - filled]
+        if len(single) and single.max() < 128:
+            out[filled : filled + len(single)] = single
+            at, filled = at + len(single), filled + len(single)
+            continue
         ends = np.flatnonzero(piece < 128)[: len(out) - filled]
         lengths = np.diff(ends, prepend=-1)
         if not len(ends) or lengths.max() > 10:

@@ -61,15 +61,19 @@ class EncodedSlice(DecodedSlice):
             raise checksum_error(self.file, self.name)
 
     def decode(self) -> Array:
+        self.check()
+        out = allocate(self.shape, self.dtype, self.name)
+        if out.size:
+            self.decode_into(out)
+        return out
+
+    def decode_into(self, out: Array) -> None:
         from tfckpt_formats.bundle.strings import decode_strings
 
-        if not self.box.size:
-            return allocate(self.shape, self.dtype, self.name)
         with self._parsing():
             data = self.file.read(self.offset, self.size)
-            strings, crc = decode_strings(data, self.box.size, self.big_endian)
+            _, crc = decode_strings(data, out.size, self.big_endian, out.reshape(-1))
         self._judge(crc)
-        return strings.reshape(self.shape)
 
     def _sound_strings(self) -> StoredStrings:
         from tfckpt_formats.bundle.strings import StoredStrings

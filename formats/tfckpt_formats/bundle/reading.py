@@ -1,12 +1,14 @@
 """Opening a bundle. Listing decodes only dtypes and shapes; the rest of an entry waits for use."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from math import prod
+from typing import Any
 
-from tfckpt_formats import limits, wire
+from tfckpt_formats import block, limits, wire
 from tfckpt_formats.boxes import Box, Shape
 from tfckpt_formats.bundle import INDEX_SUFFIX, data_suffix
 from tfckpt_formats.bundle.encoded_slice import EncodedSlice
@@ -17,6 +19,7 @@ from tfckpt_formats.errors import CheckpointError, LimitError
 from tfckpt_formats.faults import Fault, MalformedError, fault_of
 from tfckpt_formats.file_slice import FileSlice
 from tfckpt_formats.messages import (
+    Extents,
     decode_slice,
     require_readable,
     slice_key,
@@ -42,6 +45,34 @@ def read(prefix: Location, *, verify: bool = True) -> Checkpoint:
     # Blocks end in their own CRC, which would cancel their content out of a CRC32C of the file.
     checkpoint.fingerprint = zlib.crc32(content)
     return checkpoint
+
+
+def shapes(prefix: Location) -> list[tuple[str, list[int]]] | None:
+    """Just the names and shapes, at twice the speed of `read`. None if anything is unusual."""
+    listed: list[tuple[str, list[int]]] = []
+    known: dict[bytes, Shape] = {}
+    with suppress(CheckpointError, IndexError):
+        index = prefix.plus(INDEX_SUFFIX)
+        table = Table(MemoryFile(str(index), index.read_bytes(_MOST_INDEX_BYTES)))
+        header = b""
+        for handle in table.handles:
+            data = table.read_block(handle, most_bytes=limits.MAX_INDEX_BLOCK_BYTES)
+            for key, start, end in block.entries(data):
+                if key >= b"\x01":
+                    head = data[start : start + 4 + data[start + 3]]
+                    if head not in known:
+                        if _type_head(data[start:end]) != head:
+                            return None
+                        known[head] = decode_type(head)[1]
+                    listed.append((key.decode("utf-8", "surrogateescape"), [*known[head]]))
+                elif not key:
+                    header = data[start:end]
+                elif slice_key_owner(key) is None:
+                    return None
+            limits.require_within(len(listed), limits.MAX_TENSORS, "the tensor count")
+        decode_header(header, str(index))
+        return listed
+    return None
 
 
 def shard_count_of(prefix: Location) -> int:
@@ -131,7 +162,7 @@ class Bundle:
             else:
                 tensors[name] = BundleTensor(name, kind, entry[len(head) :], self)
 
-    def bad_entry(self, name: str, error: MalformedError) -> Fault:
+    def bad_entry(self, name: str, error: CheckpointError) -> Fault:
         return Fault("entry", self.index_path, f"its entry is corrupt: {error}", (name,))
 
     def shard(self, shard: int) -> File:
@@ -141,23 +172,19 @@ class Bundle:
             self._open_files.append(self._shards.setdefault(shard, file))
         return self._shards[shard]
 
-    def slices_of(
-        self, tensor: StoredTensor, listed: Sequence[wire.Bytes]
-    ) -> Sequence[StoredSlice]:
-        slices = []
-        for encoded in listed:
-            extents = decode_slice(encoded, tensor.shape)
-            entry = self.slice_entries.get(slice_key(tensor.name, extents))
-            part: StoredSlice
-            if entry is None or decode_type(entry) != (tensor.dtype, extents.box.shape):
-                cause = f"its slice {extents.box} is missing, or has another dtype or shape"
-                error = self.bad_entry(tensor.name, MalformedError(cause)).error()
-                part = LostSlice(tensor.name, tensor.dtype, extents.box, error)
-            else:
-                part = self.slice_at(tensor.name, tensor.dtype, extents.box, decode_place(entry))
-            part.whole_axes = extents.whole_axes
-            slices.append(part)
-        return slices
+    def slice_of(self, name: str, dtype: DType, extents: Extents) -> StoredSlice:
+        """One slice of a partitioned tensor, from the entry under its own key."""
+        entry = self.slice_entries.get(slice_key(name, extents))
+        try:
+            if entry is None or decode_type(entry) != (dtype, extents.box.shape):
+                raise MalformedError(
+                    f"its slice {extents.box} is missing, or has another dtype or shape"
+                )
+            part = self.slice_at(name, dtype, extents.box, decode_place(entry))
+        except (MalformedError, LimitError) as error:
+            part = LostSlice(name, dtype, extents.box, self.bad_entry(name, error).error())
+        part.whole_axes = extents.whole_axes
+        return part
 
     def slice_at(self, name: str, dtype: DType, box: Box, place: Place) -> StoredSlice:
         part: StoredSlice
@@ -191,6 +218,27 @@ class Bundle:
 _NOTHING = MemoryFile("an empty tensor", b"")
 
 
+class _ListedSlices(Sequence[StoredSlice]):
+    """A partitioned tensor's slices, each looked up when first used: a window needs only a few."""
+
+    def __init__(self, listed: list[Extents], look_up: Callable[[Extents], StoredSlice]) -> None:
+        self.listed, self._look_up = listed, look_up
+        self._found: dict[int, StoredSlice] = {}
+
+    def __len__(self) -> int:
+        return len(self.listed)
+
+    def __getitem__(self, position: Any) -> Any:
+        position = range(len(self))[position]
+        if isinstance(position, range):
+            return [self[each] for each in position]
+        found = self._found.get(position)
+        return found or self._found.setdefault(position, self._look_up(self.listed[position]))
+
+    def __repr__(self) -> str:
+        return repr(list(self))
+
+
 class BundleTensor(StoredTensor):
     """Keeps the rest of its entry, after dtype and shape, undecoded until it is needed."""
 
@@ -213,11 +261,19 @@ class BundleTensor(StoredTensor):
                 self._slices = self._lost(LimitError(f"{self.path}: {self.name!r}: {error}"))
         return self._slices
 
+    @property
+    def boxes(self) -> list[Box]:
+        slices = self.slices
+        if isinstance(slices, _ListedSlices):
+            return [extents.box for extents in slices.listed]
+        return super().boxes
+
     def _decode_slices(self) -> Sequence[StoredSlice]:
         place = decode_place(self.entry)
         self._partitioned = bool(place.slices)
         if place.slices:
-            return self.bundle.slices_of(self, place.slices)
+            listed = [decode_slice(encoded, self.shape) for encoded in place.slices]
+            return _ListedSlices(listed, partial(self.bundle.slice_of, self.name, self.dtype))
         return (self.bundle.slice_at(self.name, self.dtype, Box.whole(self.shape), place),)
 
     def _lost(self, error: CheckpointError) -> Sequence[StoredSlice]:

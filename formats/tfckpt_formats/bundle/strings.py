@@ -6,8 +6,9 @@
 An entry's checksum takes the lengths at fixed width (uint64 for variants), not as varints.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 
 import numpy as np
 
@@ -18,7 +19,8 @@ from tfckpt_formats.storage import File
 from tfckpt_formats.varint_arrays import decode_varints, encode_varints
 from tfckpt_formats.wire import decode_varint
 
-_FEW = 256  # Below so many strings of one length, NumPy's set-up costs more than slicing.
+_FEW = 256  # Below so many strings, NumPy's set-up costs more than slicing.
+_CUT_BATCH = 1 << 14
 _BATCH = 1 << 16
 _WRONG_LENGTHS = "its strings are corrupt: their lengths do not add up to its size"
 
@@ -41,14 +43,16 @@ def encode_strings(items: Sequence[bytes]) -> tuple[list[bytes], int]:
     return [encode_varints(lengths), *pieces], checksum.mask(crc)
 
 
-def decode_strings(data: bytes, count: int, big_endian: bool) -> tuple[Array, int]:
+def decode_strings(
+    data: bytes, count: int, big_endian: bool, out: Array | None = None
+) -> tuple[Array, int]:
     """A vector of `bytes`, and the checksum that its entry should have."""
     lengths = np.empty(count, np.uint64)
     at = decode_varints(data, lengths)
     if lengths.max(initial=0) > len(data) or at + 4 + int(lengths.sum()) != len(data):
         raise MalformedError(_WRONG_LENGTHS)
     crc = checksum.extend(_lengths_crc(lengths, ">" if big_endian else "<"), memoryview(data)[at:])
-    return _cut(data, at + 4, lengths.view(np.int64)), checksum.mask(crc)
+    return _cut(data, at + 4, lengths.view(np.int64), out), checksum.mask(crc)
 
 
 class StoredStrings:
@@ -94,22 +98,34 @@ def _extended(crc: int, file: File, start: int, end: int) -> int:
     return crc
 
 
-def _cut(data: bytes, first: int, lengths: Array) -> Array:
-    """Strings of one length become `bytes` in one NumPy call, twice as fast as slicing each."""
-    out = np.empty(len(lengths), object)
-    stops = np.cumsum(lengths) + first
-    starts = stops - lengths
-    order = np.argsort(np.minimum(lengths, 255).astype(np.uint8), kind="stable")
-    borders = np.cumsum(np.bincount(np.minimum(lengths, 255))).tolist()
-    for length, (low, high) in enumerate(pairwise([0, *borders])):
-        places = order[low:high]
-        if len(places) >= _FEW and 0 < length < 255:
-            at_each_byte = np.ndarray(len(data) - length + 1, f"V{length}", data, strides=(1,))
-            out[places] = at_each_byte[starts[places]].astype(object)
-        elif len(places):
-            spans = zip(starts[places].tolist(), stops[places].tolist(), strict=True)
-            out[places] = np.fromiter((data[start:stop] for start, stop in spans), object)
+def _cut(data: bytes, first: int, lengths: Array, out: Array | None = None) -> Array:
+    """The strings that follow each other from `first` on, in `out` if that is given."""
+    out = np.empty(len(lengths), object) if out is None else out
+    for at in range(0, len(lengths), _CUT_BATCH):
+        batch = lengths[at : at + _CUT_BATCH]
+        stops = np.cumsum(batch) + first
+        starts, first = stops - batch, int(stops[-1])
+        target = out[at : at + _CUT_BATCH]
+        many = min(len(batch), len(data)) >= _FEW
+        rest = _cut_short(data, starts, batch, target) if many else slice(None)
+        spans = zip(starts[rest].tolist(), stops[rest].tolist(), strict=True)
+        target[rest] = np.fromiter((data[start:stop] for start, stop in spans), object)
     return out
+
+
+def _cut_short(data: bytes, starts: Array, lengths: Array, out: Array) -> Array:
+    """Make short strings in one NumPy call, three times as fast as slicing. Return the others.
+
+    It goes through NumPy's fixed-width strings, which cannot end in a NUL.
+    """
+    width = max(1, min(int(lengths.max()), 32))
+    at_each_byte = np.ndarray(len(data) - width + 1, f"V{width}", data, strides=(1,))
+    rows = at_each_byte[np.minimum(starts, len(at_each_byte) - 1)].view(np.uint8)
+    kept = np.tri(width + 1, width, -1, np.uint8).view(f"V{width}")[:, 0]
+    rows *= kept[np.minimum(lengths, width)].view(np.uint8)
+    out[...] = rows.view(f"S{width}")
+    ends_in_nul = (np.frombuffer(data, np.uint8)[starts + lengths - 1] == 0) & (lengths > 0)
+    return np.flatnonzero((lengths > width) | (starts >= len(at_each_byte)) | ends_in_nul)
 
 
 def variants_checksum(file: File, offset: int, size: int, count: int) -> int:
