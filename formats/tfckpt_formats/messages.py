@@ -104,6 +104,10 @@ def slice_key(name: str, extents: Extents) -> bytes:
     return b"".join(key)
 
 
+def is_slice_key(key: bytes) -> bool:
+    return _KEY_NAME.match(key) is not None
+
+
 def slice_key_owner(key: bytes) -> str | None:
     """The name of the tensor that a slice key belongs to; None if it is no slice key."""
     match = _KEY_NAME.match(key)

@@ -21,9 +21,9 @@ from tfckpt_formats.file_slice import FileSlice
 from tfckpt_formats.messages import (
     Extents,
     decode_slice,
+    is_slice_key,
     require_readable,
     slice_key,
-    slice_key_owner,
 )
 from tfckpt_formats.slices import LostSlice, StoredSlice
 from tfckpt_formats.storage import File, Location, MemoryFile
@@ -67,7 +67,7 @@ def shapes(prefix: Location) -> list[tuple[str, list[int]]] | None:
                     listed.append((key.decode("utf-8", "surrogateescape"), [*known[head]]))
                 elif not key:
                     header = data[start:end]
-                elif slice_key_owner(key) is None:
+                elif not is_slice_key(key):
                     return None
             limits.require_within(len(listed), limits.MAX_TENSORS, "the tensor count")
         decode_header(header, str(index))
@@ -123,7 +123,7 @@ class Bundle:
                 rows = [row for row in rows if row[0] >= b"\x01"]
             self._add_tensors(checkpoint, rows)
         # A name may start with a NUL too, as slice keys do.
-        odd = [row for row in self.slice_entries.items() if slice_key_owner(row[0]) is None]
+        odd = [row for row in self.slice_entries.items() if not is_slice_key(row[0])]
         self._add_tensors(checkpoint, odd)
         self._take_header(header, checkpoint)
         return checkpoint

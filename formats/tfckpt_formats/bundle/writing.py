@@ -10,7 +10,7 @@ from tfckpt_formats.bundle.publishing import publish_bundle, shard_names
 from tfckpt_formats.bundle.small_tensors import MANY, encode_small, is_small
 from tfckpt_formats.checkpoint import Checkpoint, collector_paused
 from tfckpt_formats.engine import bytes_of
-from tfckpt_formats.messages import OUR_VERSION, Extents, encode_name, slice_key, slice_key_owner
+from tfckpt_formats.messages import OUR_VERSION, Extents, encode_name, is_slice_key, slice_key
 from tfckpt_formats.registry import Output
 from tfckpt_formats.sharding import placed_slices
 from tfckpt_formats.slices import StoredSlice
@@ -23,7 +23,7 @@ _STEP_BYTES = 512 << 10  # Checksummed and then written while still in cache.
 
 
 def refusal(tensor: StoredTensor) -> str | None:
-    if not tensor.name or (tensor.name[0] == "\0" and slice_key_owner(encode_name(tensor.name))):
+    if not tensor.name or (tensor.name[0] == "\0" and is_slice_key(encode_name(tensor.name))):
         return "the index uses its name for itself"
     if len(tensor.name) > limits.MAX_KEY_BYTES // 16:
         return "its name is too long"
