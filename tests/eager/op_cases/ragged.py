@@ -1,10 +1,24 @@
-from support.op_table import case, f32, floats, i32, i64, refused, strings
+from support.op_table import case, f32, floats, i32, i64, program, refused, strings
 
 SPLITS, OUTER = i64([0, 2, 2, 5]), i64([0, 1, 3])
 BY_SPLITS = {"row_partition_types": ["ROW_SPLITS"]}
 BY_IDS = {"row_partition_types": ["FIRST_DIM_SIZE", "VALUE_ROWIDS"]}
 
+
+def through_variants(splits, values, batched):
+    def steps(run):
+        packed = run("RaggedTensorToVariant", splits, values, batched_input=batched)
+        ranks = {"input_ragged_rank": len(splits) - batched, "output_ragged_rank": len(splits)}
+        return run("RaggedTensorFromVariant", packed, Tvalues="float32", **ranks)
+
+    return program(["RaggedTensorToVariant", "RaggedTensorFromVariant"], steps)
+
+
 CASES = [
+    through_variants([SPLITS], floats(5, 2), batched=True),
+    through_variants([OUTER, SPLITS], floats(5), batched=True),
+    through_variants([OUTER, SPLITS], floats(5), batched=False),
+    case("RaggedFillEmptyRows", i64([0, 0, 3]), floats(3), i64(5), 0.5),
     case("RaggedRange", [0, 5, 3], [3, 5, -4], [1, 1, -3]),
     case("RaggedRange", 0.0, f32([1, 2.2]), 0.5, Tsplits="int32").but(gradient=False),
     case("RaggedRange", i64(0), i64(3), i64(1)),

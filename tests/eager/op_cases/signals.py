@@ -29,7 +29,13 @@ TRANSFORMS = [
     case("IRFFT3D", complexes(2, 3, 3), [2, 3, 4]),
     refused("RFFT", floats(4), [8]),
 ]
+LOGITS = floats(9, 3, 4, low=-4, high=4), [9, 5, 7]
 AUDIO = [
+    case("CTCGreedyDecoder", *LOGITS),
+    case("CTCGreedyDecoder", *LOGITS, merge_repeated=True, blank_index=0),
+    case("CTCBeamSearchDecoder", *LOGITS, beam_width=100, top_paths=3, merge_repeated=False),
+    case("CTCBeamSearchDecoder", floats(12, 2, 20), [12, 8], beam_width=3, top_paths=1),
+    refused("CTCGreedyDecoder", LOGITS[0], [10, 1, 1]),
     case("DecodeWav", wav(2)),
     case("DecodeWav", wav(1), desired_channels=2, desired_samples=7),
     case("DecodeWav", wav(2), desired_channels=1, desired_samples=3),

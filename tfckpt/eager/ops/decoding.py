@@ -70,7 +70,7 @@ def _decode_base64(strings: Array) -> Array:
 
 def _csv_fields(record: bytes, delimiter: bytes, quoting: bool) -> list[bytes]:
     """One record's fields. Unlike the csv module, TensorFlow refuses stray quotes."""
-    fields = []
+    fields: list[bytes] = []
     at = len(record) - len(record.lstrip(b"\r\n"))
     while record and at <= len(record):
         if quoting and (quoted := _QUOTED_FIELD.match(record, at)):

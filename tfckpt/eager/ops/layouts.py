@@ -4,7 +4,7 @@ Rows of uneven length are flat values plus `splits`: row i is `values[splits[i] 
 """
 
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -65,7 +65,7 @@ def join(separator: bytes, pieces: Sequence[bytes]) -> bytes:
     return separator.join(pieces)
 
 
-def flatten(rows: Sequence[Sequence[Any]], dtype: Any) -> tuple[Array, Array]:
+def flatten(rows: Sequence[Collection[Any]], dtype: Any) -> tuple[Array, Array]:
     """The values of uneven rows, and each row's length."""
     lengths = np.fromiter(map(len, rows), np.int64, len(rows))
     return np.fromiter(itertools.chain.from_iterable(rows), dtype), lengths
@@ -84,6 +84,17 @@ def lengths_of(splits: Array, total: int) -> Array:
     if not splits.size or splits[0] != 0 or splits[-1] != total or (lengths < 0).any():
         raise ValueError(f"row splits must rise from 0 to the number of values, {total}")
     return lengths
+
+
+def nested_lengths(nested_splits: list[Array], values: Array) -> list[Array]:
+    """The lengths of the rows in each dimension of a ragged tensor."""
+    totals = [*(len(splits) - 1 for splits in nested_splits[1:]), len(np.atleast_1d(values))]
+    return list(map(lengths_of, nested_splits, totals))
+
+
+def uniform_lengths(shape: Sequence[int]) -> list[Array]:
+    """The same for a dense tensor."""
+    return [filled(shape[:axis], np.int64, shape[axis]).ravel() for axis in range(1, len(shape))]
 
 
 def rows_of(values: Array, splits: Array) -> list[list[Any]]:

@@ -8,16 +8,12 @@ import numpy as np
 from tfckpt.eager.dispatch import execute
 from tfckpt.eager.ops import layouts
 from tfckpt.eager.ops.shape_rules import broadcast_shape, product
+from tfckpt.eager.ops.sparse import fill_empty_rows, fill_rows_grad
 from tfckpt.eager.registry import INDEX, Array, Call, define
 from tfckpt.eager.specs import Shape, TensorSpec
 from tfckpt.eager.tensor import Tensor
 
 Partition = Literal["FIRST_DIM_SIZE", "VALUE_ROWIDS", "ROW_SPLITS"]
-
-
-def _nested_lengths(nested_splits: list[Array], values: Array) -> list[Array]:
-    totals = [*(len(splits) - 1 for splits in nested_splits[1:]), len(values)]
-    return list(map(layouts.lengths_of, nested_splits, totals))
 
 
 def _nested_indices(height: int, nested_lengths: list[Array]) -> Array:
@@ -84,12 +80,11 @@ def _gather_grad(call: Call, _: object, g: Tensor) -> Any:
 )
 def _gather(nested_splits: list[Array], values: Array, indices: Array) -> tuple[list[Array], Array]:
     layouts.require_below(indices, len(nested_splits[0]) - 1, "indices")
-    gathered = [
-        layouts.splits_of(layouts.filled(indices.shape[:axis], int, indices.shape[axis]).ravel())
-        for axis in range(1, indices.ndim)
-    ]
+    gathered = list(map(layouts.splits_of, layouts.uniform_lengths(indices.shape)))
     chosen = indices.ravel()
-    for splits, lengths in zip(nested_splits, _nested_lengths(nested_splits, values), strict=True):
+    for splits, lengths in zip(
+        nested_splits, layouts.nested_lengths(nested_splits, values), strict=True
+    ):
         gathered.append(layouts.splits_of(lengths[chosen]))
         rows, columns = layouts.coordinates(lengths[chosen])
         chosen = splits[chosen][rows] + columns
@@ -112,11 +107,22 @@ def _to_sparse_shape(splits: list[TensorSpec], values: TensorSpec) -> list[Shape
     grad=lambda call, _, g, __: (None, execute("Reshape", g, execute("Shape", call.inputs[1]))),
 )
 def _to_sparse(nested_splits: list[Array], values: Array) -> tuple[Array, ...]:
-    nested = _nested_lengths(nested_splits, values)
+    nested = layouts.nested_lengths(nested_splits, values)
     shape = [len(nested[0]), *(lengths.max(initial=0) for lengths in nested), *values.shape[1:]]
-    for axis in range(1, values.ndim):
-        nested.append(layouts.filled(values.shape[:axis], int, values.shape[axis]).ravel())
+    nested += layouts.uniform_lengths(values.shape)
     return _nested_indices(shape[0], nested), values.ravel(), np.array(shape)
+
+
+@define(
+    "RaggedFillEmptyRows(value_rowids: int64, values: T, nrows: int64, default_value: T) "
+    "-> output_value_rowids: int64, output_values: T, empty_row_indicator: bool, "
+    "reverse_index_map: int64",
+    shape=lambda rows, values, count, _: [(None,), (None,), (layouts.known(count),), rows.shape],
+    grad=fill_rows_grad,
+)
+def _fill_empty_rows(rows: Array, values: Array, count: Array, default: Array) -> tuple[Array, ...]:
+    indices, *rest = fill_empty_rows(rows[:, None], values, count.reshape(1), default)
+    return indices[:, 0], *rest
 
 
 def _partition_lengths(

@@ -74,20 +74,9 @@ def _reshape(indices: Array, old_shape: Array, new_shape: Array) -> tuple[Array,
     return (indices @ _strides(old))[:, None] // _strides(new) % sizes, sizes
 
 
-def _fill_rows_grad(call: Call, _: None, g: Tensor, *unused: None) -> Any:
-    indices, _values, shape, default = call.inputs
-    sources = execute("ZerosLike", call.outputs[3]) - 1
-
-    def fill(number: Tensor) -> Any:
-        zero = execute("Cast", number, DstT="int64")
-        return execute("SparseFillEmptyRows", indices, sources, shape, zero)[1]
-
-    return (
-        None,
-        lambda: execute("GatherV2", g, call.outputs[3], 0),
-        None,
-        lambda: moved_gradient(default, g, fill),
-    )
+def fill_rows_grad(call: Call, _: None, g: Tensor, *unused: None) -> Any:
+    kept = execute("GatherV2", g, call.outputs[3], 0)
+    return None, kept, None, lambda: execute("Sum", g, 0) - execute("Sum", kept, 0)
 
 
 @define(
@@ -100,9 +89,9 @@ def _fill_rows_grad(call: Call, _: None, g: Tensor, *unused: None) -> Any:
         ((layouts.known(shape) or [None])[0],),
         (dim(indices, 0),),
     ],
-    grad=_fill_rows_grad,
+    grad=fill_rows_grad,
 )
-def _fill_empty_rows(
+def fill_empty_rows(
     indices: Array, values: Array, shape: Array, default: Array
 ) -> tuple[Array, ...]:
     layouts.require_sparse(indices, values, shape)

@@ -69,7 +69,9 @@ def _join_last_axis(strings: Array, separator: bytes) -> Array:
 def _join(inputs: list[Array], *, separator: bytes = b"") -> Array:
     if len({strings.shape for strings in inputs} - {()}) > 1:
         raise ValueError("the inputs must be scalars or have one shape")
-    return _join_last_axis(np.stack(np.broadcast_arrays(*inputs or [b""]), axis=-1), separator)
+    return _join_last_axis(
+        np.stack(np.broadcast_arrays(*inputs or [np.array(b"", object)]), axis=-1), separator
+    )
 
 
 def _axes(given: Array, rank: int) -> list[int]:
