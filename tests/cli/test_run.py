@@ -65,7 +65,7 @@ def test_strings_go_in_and_out(cli, tmp_path):
         ("saved_model -i ids=hello", "quote it as JSON"),
         ("saved_model -i ids=[[1,2", "not JSON"),
         ("saved_model -i ids=pickled.npy", "never unpickled"),
-        ("saved_model -i ids=ids.npy --signature serve", "Did you mean 'serving_default'"),
+        ("saved_model -i ids=ids.npy --signature serve", "It has 'serving_default'"),
         ("saved_model -i ids=ids.npy --max-tensor-bytes 100B", "max_tensor_bytes=100"),
         ("saved_model -i ids=ids.npy --tags train", "no graph has the tags"),
         ("v2 -i ids=ids.npy", "--fetch"),

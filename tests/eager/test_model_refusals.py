@@ -137,7 +137,7 @@ def test_limits_are_exact_and_adjustable(limit, graph, within, past):
 def test_endless_recursion_is_refused():
     itself = ONE + call("y", "f", "one") + function("f", "n", ["g:output:0"], call("g", "f", "n"))
     for text in (itself, recursion(-1)):
-        with pytest.raises(tfckpt.LimitError, match="max_call_depth=100"):
+        with pytest.raises(tfckpt.LimitError, match="max_call_depth=64"):
             loaded(text).run("y")
     with pytest.raises(tfckpt.LimitError, match="stack"):
         loaded(recursion(-1), limits=Limits(max_call_depth=10**6)).run("y")

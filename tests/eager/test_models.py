@@ -232,7 +232,7 @@ def test_the_restore_op_says_which_key_a_variable_has(v1, tmp_path):
 
 
 def test_a_graph_without_a_saver_is_bound_by_name(v1, tmp_path):
-    v1.multiply(v1.Variable(3.0, name="a"), 2, "y")
+    v1.identity(v1.Variable(3.0, name="a") * 2, "y")
     v1.train.export_meta_graph(str(tmp_path / "model.meta"), as_text=True)
     v1.train.write_graph(v1.get_default_graph(), str(tmp_path), "graph.pbtxt")
     tfckpt.save(tmp_path / "model", {"a": np.float32(4)})

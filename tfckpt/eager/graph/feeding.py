@@ -11,7 +11,7 @@ from tfckpt.eager.conversion import as_tensor
 from tfckpt.eager.errors import DTypeError, OpError
 from tfckpt.eager.graph.flattening import PLACEHOLDERS, called_by, path_to
 from tfckpt.eager.graph.limits import Limits
-from tfckpt.eager.graph.outputs import output_count, output_dtype
+from tfckpt.eager.graph.outputs import declared_shape, output_count, output_dtype
 from tfckpt.eager.specs import Shape, are_compatible, describe
 from tfckpt.eager.tensor import Tensor
 from tfckpt_formats.dtypes import DType
@@ -29,7 +29,6 @@ _UPKEEP = re.compile(
     r"^\w*(Assign|Apply|Summary|Initialize|Queue|ReadVariable|Switch|Exit|Shape)"
     r"|[ /](save|gradients|report_uninitialized\w*)(_\d+)?/|/(read|switch_[tf])$"
 )
-_SCALARS_SINCE = 22  # Older producers wrote a placeholder's unknown shape as they did a scalar's.
 
 
 class Names:
@@ -105,14 +104,10 @@ class Names:
 
     def feed(self, label: str, ref: Ref) -> Feed:
         node = self.node(ref)
-        shape = node.attrs.get("shape") if node.op in PLACEHOLDERS else None
-        if not _is_shape(shape) or (shape == () and self._graph.producer < _SCALARS_SINCE):
-            shape = None
+        shape = (
+            declared_shape(node.attrs, self._graph.producer) if node.op in PLACEHOLDERS else None
+        )
         return Feed(label, ref, output_dtype(node, ref.position), shape)
-
-
-def _is_shape(value: Any) -> bool:
-    return isinstance(value, tuple) and all(size is None or type(size) is int for size in value)
 
 
 class Feed:

@@ -10,6 +10,7 @@ from typing import Any
 
 from tfckpt.eager import context
 from tfckpt.eager.buffers import Buffer
+from tfckpt.eager.devices import DeviceTensor
 from tfckpt.eager.dispatch import dispatch, prepare
 from tfckpt.eager.errors import OpError
 from tfckpt.eager.graph.flattening import Work
@@ -113,7 +114,9 @@ def _small_value(tensor: Tensor) -> Any:
         return None
     if math.prod(tensor.shape) > (_MOST_SIZE_ELEMENTS if tensor.dtype.is_integer else 1):
         return None
-    return static_value(tensor) if _thread.state.tracer or _thread.state.device else unwrap(tensor)
+    # A pending value is worth waiting for. One on another device may not be ours to fetch.
+    elsewhere = _thread.state.tracer or isinstance(tensor, DeviceTensor)
+    return static_value(tensor) if elsewhere else unwrap(tensor)
 
 
 def remembering(run: Kernel) -> Kernel:

@@ -19,7 +19,7 @@ class Limits:
     model = tfckpt.load_model(path, limits=Limits(max_iterations=10_000_000))
     """
 
-    max_call_depth: int = 100  # Functions calling functions, recursion included.
+    max_call_depth: int = 64  # Functions calling functions, recursion included.
     max_iterations: int = 1_000_000  # Turns of all loops, and branches taken, together.
     max_tensor_bytes: int = 4 << 30
     max_nodes: int = 1_000_000  # After inlining.

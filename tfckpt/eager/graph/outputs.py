@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import Any
+
 from tfckpt.eager.graph import legacy
 from tfckpt.eager.registry import OpDef, lookup
 from tfckpt.eager.signatures import Arg
 from tfckpt_formats.dtypes import DType
 from tfckpt_formats.errors import DataLossError
-from tfckpt_formats.graphs.structure import Node, Ref
+from tfckpt_formats.graphs.structure import Node, Ref, Shape
 
 # Ops that the planner handles itself have no definition. To look for one would import every op.
 _SINGLE = frozenset(
@@ -22,6 +25,7 @@ _UNDEFINED = _SINGLE | {
     "StatefulPartitionedCall",
 }
 _SECOND_OUTPUTS = ("output_true", "value_index")
+_SCALARS_SINCE = 22  # Older producers wrote an unknown shape as they did a scalar's.
 _USUAL_TYPE_ATTRS = ("dtype", "component_types", "output_types", "dtypes", "Tout", "T")
 
 
@@ -65,6 +69,9 @@ def _length(node: Node, arg: Arg) -> int:
 
 def output_count(node: Node) -> int | None:
     if definition := _definition(node):
+        lengths = (arg.count_attr or arg.list_attr for arg in definition.outputs if arg.is_list)
+        if any(name not in node.attrs for name in lengths):
+            return None
         return sum(_length(node, arg) for arg in definition.outputs)
     if isinstance(results := node.attrs.get("Tout"), tuple):
         return len(results)
@@ -83,6 +90,14 @@ def output_dtype(node: Node, position: int) -> DType | None:
             return arg.dtype or _pick(declared, position)
         position -= _length(node, arg)
     return None
+
+
+def declared_shape(attrs: Mapping[str, Any], producer: int) -> Shape:
+    """The shape that a placeholder or a variable says it has."""
+    shape = attrs.get("shape")
+    if not isinstance(shape, tuple) or not all(size is None or type(size) is int for size in shape):
+        return None
+    return shape if shape or producer >= _SCALARS_SINCE else None
 
 
 def _pick(declared: object, position: int) -> DType | None:

@@ -16,6 +16,7 @@ from tfckpt.eager.buffers import Buffer
 from tfckpt.eager.graph.flattening import Edge, Flattener, Work
 from tfckpt.eager.graph.limits import check_size
 from tfckpt.eager.graph.ordering import in_order
+from tfckpt.eager.graph.outputs import declared_shape
 from tfckpt.eager.graph.planning import Planner
 from tfckpt.eager.graph.resources import VARIABLES, Part, declared_dtype
 from tfckpt.eager.graph.simplifying import NATIVE
@@ -67,7 +68,7 @@ class Restorer:
         """With no saver in the graph, TensorFlow takes each variable's name for its key."""
         for node in self._model.graph.nodes.values():
             if node.op in VARIABLES or node.op == "Variable":
-                self._bind(Work(node.name, "VariableV2", node.attrs), _Wanted(node.name, ""), True)
+                self._bind(Work(node.name, "VariableV2", node.attrs), _Wanted(node.name, ""))
         return []
 
     def _follow(self, restore: str) -> list[Work]:
@@ -79,7 +80,8 @@ class Restorer:
             if work.op in _ASSIGNS and len(work.inputs) == 2:
                 (variable, _), value = map(_origin, work.inputs)
                 if variable.op in VARIABLES and (wanted := self._wanted(value)):
-                    self._bind(variable, wanted, work.attrs.get("validate_shape") is not False)
+                    resizes = work.op == "Assign" and work.attrs.get("validate_shape") is False
+                    self._bind(variable, wanted, exact=not resizes)
                     continue
             if work.op not in ("Identity", "NoOp"):
                 work.inputs, work.controls = [self._restored(edge) for edge in work.inputs], []
@@ -116,10 +118,9 @@ class Restorer:
         stored = self._checkpoint.tensor(wanted.key)
         return [wrap(stored.read(_box(wanted, stored)), stored.dtype)]
 
-    def _bind(self, work: Work, wanted: _Wanted, exact: bool) -> None:
-        dtype, declared = declared_dtype(work), work.attrs.get("shape")
-        # An old graph writes an unknown shape as it does a scalar's.
-        shape = declared if exact and declared and isinstance(declared, tuple) else None
+    def _bind(self, work: Work, wanted: _Wanted, exact: bool = True) -> None:
+        dtype = declared_dtype(work)
+        shape = declared_shape(work.attrs, self._model.graph.producer) if exact else None
         try:
             stored = self._checkpoint.tensor(wanted.key)
             box = _box(wanted, stored)
