@@ -127,7 +127,7 @@ def test_signature(tf, op):
     assert [arg.name for arg in found.outputs] == [arg.name for arg in expected.output_arg]
     attrs = {attr.name: attr for attr in expected.attr}
     assert set(found.attributes) <= set(attrs)
-    inferred = {arg.type_attr for arg in found.inputs}
+    inferred = {n for arg in found.inputs for n in (arg.type_attr, arg.count_attr, arg.list_attr)}
     for name, attribute in found.attributes.items():
         value = attrs[name].default_value
         kind = value.WhichOneof("value")
@@ -151,6 +151,7 @@ def test_values(tf, case):
     assert_same(ours(case, inputs), theirs(tf, case, inputs), case.tolerance, values=case.values)
 
 
+@pytest.mark.filterwarnings("ignore:overflow encountered in cast")
 @each(Case, lambda case: FIRST_WITH_FLOATS.get(case.op) is case)
 def test_other_precisions(tf, case):
     for dtype in map(np.dtype, ["float16", ml_dtypes.bfloat16, "float64"]):
