@@ -164,3 +164,8 @@ def test_a_broken_string_heap_is_refused_before_libhdf5_loops_on_it(path):
     path.write_bytes(content)
     with pytest.raises(tfckpt.DataLossError, match=r"'s'.*heap"):
         tfckpt.load(path)
+
+
+def test_no_time_is_recorded(path):
+    with h5py.File(tfckpt.save(path, {"a/w": np.eye(2), "s": strings(b"x")})) as file:
+        assert not any(h5py.h5g.get_objinfo(file.id, name).mtime for name in (b"/", b"a", b"a/w"))

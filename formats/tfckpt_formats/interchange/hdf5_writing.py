@@ -5,13 +5,13 @@ into their places afterwards. The file has the format of HDF5 1.8, whose structu
 """
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from functools import cache
 from typing import Any
 
 import h5py
 import numpy as np
-from h5py import h5d, h5p, h5s, h5t
+from h5py import h5d, h5f, h5fd, h5g, h5p, h5s, h5t
 
 from tfckpt_formats import dtypes
 from tfckpt_formats.checkpoint import Checkpoint
@@ -20,7 +20,12 @@ from tfckpt_formats.engine import bytes_of
 from tfckpt_formats.interchange import MANIFEST_NAME, keras_writing
 from tfckpt_formats.interchange.hdf5_walking import MOST_DEPTH, bound_metadata_cache, groups_of
 from tfckpt_formats.interchange.packing import dtype_refusal, escaped, is_utf8, pack
-from tfckpt_formats.interchange.streams import counted_chunks, existing_file, shielded
+from tfckpt_formats.interchange.streams import (
+    ShieldedStream,
+    counted_chunks,
+    existing_file,
+    shielded,
+)
 from tfckpt_formats.registry import Output
 from tfckpt_formats.storage import Location
 from tfckpt_formats.stored import StoredTensor
@@ -46,9 +51,10 @@ def write(checkpoint: Checkpoint, output: Output) -> Location:
     packed = pack(checkpoint, _escapes, keeps_order=False)
     file = output.staging.create(output.target.name, seekable=True)
     numbers = []
-    with shielded(file.stream) as shield, h5py.File(shield, "w", libver=("v108", "v108")) as root:
+    with shielded(file.stream) as shield, _created(shield) as root:
         bound_metadata_cache(root)
         root.attrs[MANIFEST_NAME] = np.bytes_(packed.manifest())
+        _make_groups(root, (member.key for member in packed.members))
         for key, tensor, _ in packed.members:
             if tensor.dtype is dtypes.string:
                 _write_strings(root, key, tensor, output.advance)
@@ -84,14 +90,29 @@ def _is_path(name: str) -> bool:
     return is_modest and is_utf8(name) and not _UNFIT_NAME.search(name)
 
 
+def _created(stream: ShieldedStream) -> Any:
+    """An empty file. Nothing in it records a time, so that equal input gives equal bytes."""
+    creation, access = h5p.create(h5p.FILE_CREATE), h5p.create(h5p.FILE_ACCESS)
+    creation.set_obj_track_times(False)
+    access.set_libver_bounds(h5f.LIBVER_V18, h5f.LIBVER_V18)
+    access.set_fileobj_driver(h5fd.fileobj_driver, stream)
+    return h5py.File(h5f.create(repr(stream).encode(), h5f.ACC_TRUNC, creation, access))
+
+
+def _make_groups(root: Any, keys: Iterable[str]) -> None:
+    creation = h5p.create(h5p.GROUP_CREATE)
+    creation.set_obj_track_times(False)
+    for group in dict.fromkeys(group for key in keys for group in groups_of(key)):
+        h5g.create(root.id, group.encode(), _properties()[1], creation)
+
+
 @cache
 def _properties() -> tuple[Any, Any]:
-    """For datasets and their links: room at once, unfilled; no times; groups made as needed."""
+    """For datasets and their links: room at once, unfilled, and no times; names in UTF-8."""
     dataset, link = h5p.create(h5p.DATASET_CREATE), h5p.create(h5p.LINK_CREATE)
     dataset.set_alloc_time(h5d.ALLOC_TIME_EARLY)
     dataset.set_fill_time(h5d.FILL_TIME_NEVER)
     dataset.set_obj_track_times(False)
-    link.set_create_intermediate_group(True)
     link.set_char_encoding(h5t.CSET_UTF8)
     return dataset, link
 

@@ -17,7 +17,7 @@ from tfckpt_formats.interchange.hdf5_walking import (
     walk,
 )
 from tfckpt_formats.interchange.packing import is_utf8
-from tfckpt_formats.sniffing import format_of_file
+from tfckpt_formats.sniffing import sniff
 from tfckpt_formats.storage import File, Location
 
 _WEIGHT_PATH = re.compile(r"(.*/)?vars/[^/]+", re.DOTALL)
@@ -39,7 +39,7 @@ def require_loadable(checkpoint: Checkpoint, target: Location) -> None:
 def add_structure(root: Any, checkpoint: Checkpoint, target: Location) -> None:
     """Complete a file whose datasets are made."""
     source = checkpoint.files[0] if checkpoint.format == "hdf5" and checkpoint.files else None
-    if source and format_of_file(source, ".h5") == "hdf5":
+    if source and sniff(source, "") == "hdf5":
         try:
             with library_errors(), opened(source) as original:
                 _copy_groups(original, source, root)
