@@ -12,7 +12,13 @@ _ARCHIVES = {
     b"7z\xbc\xaf\x27\x1c": "7z",
     b"Rar!\x1a\x07": "rar",
 }
+_BLANK_BYTES = 128
 _PAGES = (b"<!doctype html", b"<html", b"<head", b"<?xml")
+
+
+def is_blank(file: File, end: int) -> bool:
+    """Whether zeros lead up to a place, as where an interrupted download stopped short of it."""
+    return end >= _BLANK_BYTES and not any(file.read(end - _BLANK_BYTES, _BLANK_BYTES))
 
 
 def impostor(file: File, tensors: tuple[str, ...] = ()) -> Fault | None:

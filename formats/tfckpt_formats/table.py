@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from tfckpt_formats import block, checksum, limits
 from tfckpt_formats.faults import Fault, MalformedError
-from tfckpt_formats.impostors import impostor
+from tfckpt_formats.impostors import impostor, is_blank
 from tfckpt_formats.storage import File
 from tfckpt_formats.wire import Bytes, decode_varint, encode_varint
 
@@ -52,7 +52,11 @@ class Table:
         self.handles: list[Handle] = []
         if not is_table(file):
             cause = "it does not end in a table footer, so it is truncated or not a checkpoint"
-            raise (impostor(file) or Fault("truncated", file.path, cause)).error()
+            fault = Fault("truncated", file.path, cause)
+            if is_blank(file, file.size):
+                cause = "it ends in zeros and not a table footer, as an interrupted download leaves"
+                fault = Fault("zeros", file.path, cause)
+            raise (impostor(file) or fault).error()
         try:
             footer = file.read(file.size - FOOTER_BYTES, FOOTER_BYTES)
             listing = self._handle(footer, self._handle(footer, 0)[1])[0]

@@ -65,6 +65,13 @@ def test_rightful_zeros_are_not_blamed_for_a_flipped_bit(tmp_path, kind):
     assert (only_fault(prefix).kind, only_fault(prefix).tensors) == ("checksum", ("a",))
 
 
+@pytest.mark.parametrize("suffix", [DATA, ".index"])
+def test_an_ordinary_read_mentions_zeros_too(prefix, suffix):
+    overwrite(prefix + suffix, 100, bytes(os.path.getsize(prefix + suffix) - 100))
+    with pytest.raises(tfckpt.DataLossError, match=r"zeros.*interrupted download"):
+        tfckpt.load_variable(prefix, NAMES[-1])
+
+
 def test_a_few_damaged_tensors(prefix):
     for at in (1300, 7300):
         flip(prefix + DATA, at)

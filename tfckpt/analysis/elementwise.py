@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfckpt.analysis.values import computable, pieces
+from tfckpt.analysis.values import Stored, chunks_of, computable, pieces
+from tfckpt_formats import checksum
 from tfckpt_formats.boxes import Box, Shape
 from tfckpt_formats.engine import Array
-from tfckpt_formats.slices import StoredSlice
+from tfckpt_formats.file_slice import FileSlice
 from tfckpt_formats.stored import StoredTensor
 
-_CHUNK_BYTES = 512 << 10
 _TILE_ELEMENTS = 1 << 20
 _MOST_TRANSPOSED_RANK = 5
 _MOST_TRANSPOSITIONS = 24
@@ -95,13 +95,29 @@ def _abreast(left: Iterator[Array], right: Iterator[Array]) -> Iterator[tuple[Ar
     next(right, None)
 
 
-def _chunks(source: StoredTensor | StoredSlice) -> Iterator[Array]:
-    """Small chunks stay in cache. But a store or a decoder is better asked for much at once."""
-    file = getattr(source, "file", None)
-    return source.chunks(max(_CHUNK_BYTES, file.step_bytes)) if file else source.chunks()
+def _same_bytes(a: Stored, b: Stored, advance: Callable[[int], None]) -> bool:
+    """Whether both are equal, sound ranges of files. One checksum then serves for the two."""
+    if not (isinstance(a, FileSlice) and isinstance(b, FileSlice)):
+        return False
+    expected = {a.crc, b.crc} - {None}
+    if (a.dtype, a.big_endian) != (b.dtype, b.big_endian) or len(expected) > 1:
+        return False
+    a.check()
+    b.check()
+    step, crc = max(a.file.step_bytes, b.file.step_bytes), 0
+    buffers = np.empty((2, min(step, a.size)), np.uint8)
+    for at in range(0, a.size, step):
+        ours, theirs = buffers[:, : a.size - at]
+        a.file.read_into(ours.data, a.offset + at)
+        b.file.read_into(theirs.data, b.offset + at)
+        if not identical(ours, theirs):
+            return False
+        crc = checksum.extend(crc, ours) if expected else 0
+        advance(len(ours))
+    return expected <= {checksum.mask(crc)}
 
 
-def _counterparts(a: StoredTensor, b: StoredTensor) -> Iterable[tuple[Box, Any, Any]]:
+def _counterparts(a: StoredTensor, b: StoredTensor) -> Iterable[tuple[Box, Stored, Stored]]:
     """Slice by slice where they are stored alike, since that reads each file in order."""
     a.require_covered()
     b.require_covered()
@@ -118,12 +134,14 @@ def compare_stored(
     advance: Callable[[int], None] = lambda done: None,
 ) -> Mismatch:
     mismatch = Mismatch()
+    if not a.dtype.is_numpy_compatible:
+        left_bytes, right_bytes = ([part.encoded() for part in each.slices] for each in (a, b))
+        return Mismatch(a.size * (left_bytes != right_bytes))
     for box, left, right in _counterparts(a, b):
-        if not a.dtype.is_numpy_compatible:
-            mismatch.count += box.size * (left.encoded() != right.encoded())
+        if _same_bytes(left, right, advance):
             continue
         first = 0
-        for ours, theirs in _abreast(_chunks(left), _chunks(right)):
+        for ours, theirs in _abreast(chunks_of(left), chunks_of(right)):
             if not identical(ours, theirs):
                 at = first
                 for x, y in zip(pieces([ours]), pieces([theirs]), strict=True):

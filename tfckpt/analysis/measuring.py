@@ -12,11 +12,34 @@ import numpy as np
 from tfckpt_formats.engine import Array
 
 BINS = 32
+_SLOTS = BINS + 1  # The largest value falls just past the last bin.
+_BLAS_LENGTH = 1024
 
 
 def _count(mask: Array) -> Array | int:
     # Counting along an axis is ten times slower.
-    return np.count_nonzero(mask) if len(mask) == 1 else np.count_nonzero(mask, axis=1)
+    return int(np.count_nonzero(mask)) if len(mask) == 1 else np.count_nonzero(mask, axis=1)
+
+
+def _sums_of_squares(values: Array) -> Array:
+    """BLAS is three times quicker than `einsum`, but starts threads of its own on long vectors."""
+    rows, length = values.shape
+    if length % _BLAS_LENGTH == 0:
+        values = values.reshape(rows, -1, _BLAS_LENGTH)
+        return np.asarray(np.vecdot(values, values).sum(axis=1))
+    return np.asarray(np.einsum("ij,ij->i", values, values))
+
+
+def _tally(bins: Array) -> Array:
+    """How often each bin occurs in each row."""
+    rows, length = bins.shape
+    if rows > 1 or length % 2:
+        numbered = bins + np.arange(rows)[:, None] * _SLOTS
+        return np.bincount(numbered.reshape(-1), minlength=rows * _SLOTS).reshape(rows, _SLOTS)
+    # Counting is the slowest step, and counting pairs halves it.
+    first, second = bins.reshape(2, -1)
+    pairs = np.bincount(first * _SLOTS + second, minlength=_SLOTS**2).reshape(_SLOTS, _SLOTS)
+    return np.asarray(pairs.sum(axis=0) + pairs.sum(axis=1))[None]
 
 
 class Extremes:
@@ -64,14 +87,12 @@ class Moments:
         self._first_edge = self._centred(low)
         width = self._centred(high) - self._first_edge
         self._bins_per_unit = np.divide(BINS, width, out=np.zeros_like(width), where=width > 0)
-        # The largest value falls just past the last bin, into a spare one.
-        self._row_starts = np.arange(len(low))[:, None] * (BINS + 1)
-        self._counts = np.zeros(len(low) * (BINS + 1), np.int64)
+        self._counts = np.zeros((len(low), _SLOTS), np.int64)
         self._sum, self._squares = np.zeros((2, len(low)))
 
     def _centred(self, block: Array) -> Array:
         if self._shifts and block.dtype.kind != "f":  # float64 would round large integers.
-            return (block - self._origin).astype(np.float64)
+            return np.asarray(block - self._origin, np.float64)
         values = block.astype(np.float64)
         if self._shifts:
             values -= self._origin
@@ -82,21 +103,19 @@ class Moments:
     def _bins(self, values: Array) -> Array:
         values -= self._first_edge
         values *= self._bins_per_unit
-        bins = values.astype(np.int32)
-        return (bins if len(bins) == 1 else bins + self._row_starts).reshape(-1)
+        return values.astype(np.int16)
 
     def add(self, block: Array) -> None:
         if not self._all_finite:
             block = np.where(np.isfinite(block), block, self._origin)
         values = self._centred(block)
         self._sum += np.einsum("ij->i", values)
-        self._squares += np.einsum("ij,ij->i", values, values)
-        self._counts += np.bincount(self._bins(values), minlength=len(self._counts))
+        self._squares += _sums_of_squares(values)
+        self._counts += _tally(self._bins(values))
 
     def histograms(self) -> Array:
-        counts = self._counts.copy()
-        counts[self._bins(self._centred(self._origin))] -= self._count - self._finite
-        counts = counts.reshape(-1, BINS + 1)
+        moved = (self._count - self._finite)[:, None]
+        counts: Array = self._counts - moved * _tally(self._bins(self._centred(self._origin)))
         counts[:, BINS - 1] += counts[:, BINS]
         return counts[:, :BINS]
 

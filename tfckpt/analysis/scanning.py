@@ -10,6 +10,7 @@ from tfckpt.analysis.measuring import Extremes
 from tfckpt.analysis.values import (
     BATCH_BYTES,
     SMALL_BYTES,
+    chunks_of,
     computable,
     in_parallel,
     pieces,
@@ -23,7 +24,7 @@ from tfckpt_formats.stored import StoredTensor
 
 Result = TypeVar("Result")
 
-_HELD_BYTES = 8 << 20  # Up to this size, values stay in memory for the second pass.
+_HELD_BYTES = 1 << 20  # Up to this size, values stay in memory for the second pass.
 
 
 class Group:
@@ -48,7 +49,7 @@ class Group:
             self._held = self._held or [np.stack([v.reshape(-1) for v in read_all(self.tensors)])]
             return self._held
         first.require_covered()
-        blocks = (piece[None] for part in first.slices for piece in pieces(part.chunks()))
+        blocks = (piece[None] for part in first.slices for piece in pieces(chunks_of(part)))
         if first.nbytes > _HELD_BYTES:
             return blocks
         self._held = self._held or list(blocks)

@@ -2,17 +2,21 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
 from tfckpt_formats import dtypes
 from tfckpt_formats.engine import Array, run_jobs, thread_count
+from tfckpt_formats.file_slice import FileSlice
+from tfckpt_formats.slices import StoredSlice
+from tfckpt_formats.stored import StoredTensor
 
+Stored: TypeAlias = StoredTensor | StoredSlice
 Work = TypeVar("Work")
 Result = TypeVar("Result")
 
-PIECE_ELEMENTS = 1 << 16  # With its float64 temporaries, this stays in a core's own cache.
+PIECE_ELEMENTS = 1 << 17  # With its float64 temporaries, this stays in cache.
 SMALL_BYTES = 32 << 10  # Tensors up to this size are read and judged many at a time.
 BATCH_BYTES = 1 << 20
 
@@ -23,6 +27,13 @@ def computable(values: Array) -> Array:
     if dtype.is_floating and dtype.size < 4:
         return values.astype(np.float32)
     return values.astype(np.int8) if dtype.extended or dtype.is_bool else values
+
+
+def chunks_of(stored: Stored) -> Iterator[Array]:
+    """A file's own step stays in cache. But a decoder is better asked for much at once."""
+    return (
+        stored.chunks(stored.file.step_bytes) if isinstance(stored, FileSlice) else stored.chunks()
+    )
 
 
 def pieces(chunks: Iterable[Array]) -> Iterator[Array]:

@@ -57,15 +57,12 @@ class Examination:
         return _united(faults)
 
     def notes(self) -> list[str]:
-        if (
-            self.found is None
-            or not self.checkpoint.tensors
-            or self.checkpoint.format in _CHECKSUMMED_FORMATS
-        ):
+        format = self.checkpoint.format
+        if format in _CHECKSUMMED_FORMATS or not (self.found and self.checkpoint.tensors):
             return self.remains.notes
         return [
-            f"The {self.checkpoint.format} format has no checksum for each tensor, so a changed value "
-            "cannot be noticed. `tfckpt stats --check` finds NaNs and infinities."
+            f"The {format} format has no checksum for each tensor, so a changed value cannot be "
+            "noticed. `tfckpt stats --check` finds NaNs and infinities."
         ]
 
     def _absent_keys(self) -> list[str]:

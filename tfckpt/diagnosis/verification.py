@@ -98,6 +98,7 @@ def _failures(
     checkpoint: Checkpoint, found: Found | None, scheduler: object, progress: Progress
 ) -> Failures:
     work = batches(checkpoint)
+    results: Iterator[Failures]
     if scheduler is None or not work:
         results = (check(checkpoint, batch) for batch in work)
     elif found is None:

@@ -1,5 +1,6 @@
 """`tfckpt diff`."""
 
+from collections.abc import Sized
 from typing import Any
 
 import click
@@ -54,7 +55,7 @@ def command(a: str, b: str, as_json: bool, storage_options: StorageOptions, **op
 
 
 def _summary(result: Comparison) -> str:
-    counts = {
+    counts: dict[str, Sized] = {
         "missing": result.missing,
         "extra": result.extra,
         "in shape": result.shapes,

@@ -110,13 +110,16 @@ class TableSlice(DecodedSlice):
         return raw
 
     def plan_read(self, plan: ReadPlan, out: Array, start: Shape) -> None:
-        (self.raw() or super()).plan_read(plan, out, start)
+        raw = self.raw()
+        (raw.plan_read if raw else super().plan_read)(plan, out, start)
 
     def chunks(self, most_bytes: int = CHUNK_BYTES) -> Iterator[Array]:
-        return (self.raw() or super()).chunks(most_bytes)
+        raw = self.raw()
+        return raw.chunks(most_bytes) if raw else super().chunks(most_bytes)
 
     def verify(self) -> None:
-        (self.raw() or super()).verify()
+        raw = self.raw()
+        return raw.verify() if raw else super().verify()
 
 
 def _enter_last_field(head: bytes, at: int, end: int, wanted: int) -> int:
