@@ -13,6 +13,7 @@ from typing import Any
 import click
 
 from tfckpt.progress import Progress
+from tfckpt.text import printable
 
 FINDING = 1  # The exit status for damage found, or a difference.
 _MOST_PADDED = 72  # One long name should not push every other row off the screen.
@@ -20,17 +21,6 @@ _MOST_PADDED = 72  # One long name should not push every other row off the scree
 
 def on_terminal() -> bool:
     return sys.stdout.isatty()
-
-
-def printable(text: str) -> str:
-    """The text with control characters, and bytes that are not UTF-8, as escapes."""
-    if text.isprintable():
-        return text
-    return "".join(char if char.isprintable() else _escape(char) for char in text)
-
-
-def _escape(char: str) -> str:
-    return f"\\x{ord(char) - 0xDC00:02x}" if "\udc80" <= char <= "\udcff" else ascii(char)[1:-1]
 
 
 def styled(text: str, **style: Any) -> str:

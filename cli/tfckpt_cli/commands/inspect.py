@@ -7,8 +7,9 @@ from typing import Any
 import click
 
 import tfckpt
+from tfckpt.text import printable
 from tfckpt_cli.options import PATH, Command, open_reader, pairs, storage_option
-from tfckpt_cli.output import printable, write_lines
+from tfckpt_cli.output import write_lines
 from tfckpt_formats.messages import decode_name
 from tfckpt_formats.storage import StorageOptions
 

@@ -31,12 +31,11 @@ from tfckpt_formats.stored import StoredTensor
 from tfckpt_formats.table import Table
 
 _MOST_HELD_SHARDS = 64  # Past this, holding each open could use up a process's descriptors.
-_MOST_INDEX_BYTES = 2 << 30
 
 
 def read(prefix: Location, *, verify: bool = True) -> Checkpoint:
     index = prefix.plus(INDEX_SUFFIX)
-    content = index.read_bytes(_MOST_INDEX_BYTES)
+    content = index.read_bytes(limits.MAX_INDEX_BYTES)
     try:
         with collector_paused():
             checkpoint = Bundle(prefix, verify).listing(Table(MemoryFile(str(index), content)))
@@ -53,7 +52,7 @@ def shapes(prefix: Location) -> list[tuple[str, list[int]]] | None:
     known: dict[bytes, Shape] = {}
     with suppress(CheckpointError, IndexError):
         index = prefix.plus(INDEX_SUFFIX)
-        table = Table(MemoryFile(str(index), index.read_bytes(_MOST_INDEX_BYTES)))
+        table = Table(MemoryFile(str(index), index.read_bytes(limits.MAX_INDEX_BYTES)))
         header = b""
         for handle in table.handles:
             data = table.read_block(handle, most_bytes=limits.MAX_INDEX_BLOCK_BYTES)

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager
 from typing import Literal, Self
 
 from tfckpt_formats.errors import CheckpointError, InvalidArgumentError, StorageError
-from tfckpt_formats.faults import Fault
+from tfckpt_formats.faults import COPY_TOO, Fault
 from tfckpt_formats.storage.interface import File, Location, Staging
 
 # Windows has no preadv, and cannot replace an open file. There each read opens the file anew.
@@ -48,8 +48,7 @@ class LocalLocation(Location):
     def open(self, *, hold: bool = True) -> File:
         # Opening a pipe or a device, which an archive can bring along, might never return.
         if not self.is_file():
-            remedy = "Copy or download it too; a checkpoint's files belong together"
-            raise Fault("missing", str(self), "the file is missing", remedy=remedy).error()
+            raise Fault("missing", str(self), "the file is missing", remedy=COPY_TOO).error()
         try:
             return (_HeldFile if hold and _CAN_HOLD else _ReopenedFile)(str(self))
         except OSError as error:
