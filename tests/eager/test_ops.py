@@ -131,13 +131,13 @@ def test_signature(tf, op):
     for name, attribute in found.attributes.items():
         value = attrs[name].default_value
         kind = value.WhichOneof("value")
-        if kind and name not in inferred:
-            assert attribute.default is not REQUIRED, name
-        if kind in ("i", "b", "f"):
+        if attribute.default is REQUIRED:
+            assert not kind or name in inferred, name
+        elif kind in ("i", "b", "f"):
             assert attribute.default == pytest.approx(getattr(value, kind)), name
         elif kind == "s":
             assert attribute.default in (value.s.decode(), value.s), name
-        elif kind == "type" and attribute.default is not REQUIRED:
+        elif kind == "type":
             assert attribute.default == tf.as_dtype(value.type).name, name
         elif attrs[name].type == "list(int)" and kind:
             assert list(attribute.default) == list(value.list.i), name
