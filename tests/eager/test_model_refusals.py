@@ -7,64 +7,27 @@ import numpy as np
 import pytest
 
 import tfckpt
-from support.graphs import const, func, function, loaded, node, placeholder
+from support.graphs import (
+    FLOAT,
+    ONE,
+    call,
+    const,
+    enter,
+    func,
+    function,
+    functional_loop,
+    listed_rows,
+    loaded,
+    node,
+    placeholder,
+    recursion,
+    restored_variables,
+    tf1_loop,
+)
 from tfckpt import eager
 from tfckpt.eager import Limits
 
-FLOAT, INT = "type: DT_FLOAT", "type: DT_INT32"
 X = placeholder("x")
-ONE = const("one", 1)
-
-
-def call(name, callee, *inputs):
-    return node(name, "PartitionedCall", *inputs, f=func(callee), Tout=f"list {{ {INT} }}")
-
-
-def enter(name, source, frame="loop", constant="false"):
-    return node(name, "Enter", source, frame_name=f's: "{frame}"', is_constant=f"b: {constant}")
-
-
-def tf1_loop(limit):
-    """`y` counts up to a limit."""
-    return "".join(
-        [
-            ONE + const("limit", limit) + enter("start", "one"),
-            enter("step", "one", constant="true") + enter("end", "limit", constant="true"),
-            node("i", "Merge", "start", "next") + node("less", "Less", "i", "end"),
-            node("switch", "Switch", "i", "less") + node("y", "Exit", "switch"),
-            node("more", "AddV2", "switch:1", "step") + node("next", "NextIteration", "more"),
-        ]
-    )
-
-
-def functional_loop(limit):
-    return "".join(
-        [
-            ONE + node("y", "While", "one", cond=func("test"), body=func("step")),
-            function(
-                "test",
-                "i",
-                ["less:z:0"],
-                const("n", limit),
-                node("less", "Less", "i", "n:output:0"),
-            ),
-            function("step", "i", ["more:z:0"], ONE, node("more", "AddV2", "i", "one:output:0")),
-        ]
-    )
-
-
-def recursion(depth):
-    """`y` is `depth`, by a function that calls itself through a conditional."""
-    choose = node("if", "If", "n", "n", then_branch=func("down"), else_branch=func("stop"))
-    down = [node("less", "Sub", "n", "one:output:0"), call("rest", "count", "less:z:0")]
-    down += [ONE, node("sum", "AddV2", "rest:output:0", "one:output:0")]
-    return "".join(
-        [
-            const("depth", depth) + call("y", "count", "depth"),
-            function("count", "n", ["if:output:0"], choose),
-            function("down", "n", ["sum:z:0"], *down) + function("stop", "n", ["n"]),
-        ]
-    )
 
 
 def doubling_calls(levels):
@@ -110,6 +73,12 @@ def test_damage_is_named(message, text):
 def test_only_what_the_fetches_need_matters():
     broken = node("a", "Neg", "a") + node("b", "Neg", "gone") + node("c", "Mystery")
     assert loaded(broken + X + ONE + node("y", "Neg", "one")).run(["y"])[0].numpy() == -1
+
+
+def test_the_sound_graphs_that_the_fuzzer_starts_from():
+    model = loaded(restored_variables(), checkpoint={"w": np.ones((4, 2), "float32")})
+    assert model.run("y")[0].numpy().tolist() == [[3, 3], [3, 3]]
+    assert loaded(listed_rows()).run("y")[0].numpy().tolist() == [[1, 2], [1, 2]]
 
 
 def test_a_very_deep_graph_needs_no_deep_stack():

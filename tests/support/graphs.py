@@ -102,3 +102,91 @@ def function(name, parameters, results, *nodes, dtype="INT32"):
 
 def func(name):
     return f'func {{ name: "{name}" }}'
+
+
+FLOAT, INT = "type: DT_FLOAT", "type: DT_INT32"
+ONE = const("one", 1)
+
+
+def call(name, callee, *inputs):
+    return node(name, "PartitionedCall", *inputs, f=func(callee), Tout=f"list {{ {INT} }}")
+
+
+def enter(name, source, frame="loop", constant="false"):
+    return node(name, "Enter", source, frame_name=f's: "{frame}"', is_constant=f"b: {constant}")
+
+
+def tf1_loop(limit):
+    """`y` counts up to a limit."""
+    return "".join(
+        [
+            ONE + const("limit", limit) + enter("start", "one"),
+            enter("step", "one", constant="true") + enter("end", "limit", constant="true"),
+            node("i", "Merge", "start", "next") + node("less", "Less", "i", "end"),
+            node("switch", "Switch", "i", "less") + node("y", "Exit", "switch"),
+            node("more", "AddV2", "switch:1", "step") + node("next", "NextIteration", "more"),
+        ]
+    )
+
+
+def functional_loop(limit):
+    return "".join(
+        [
+            ONE + node("y", "While", "one", cond=func("test"), body=func("step")),
+            function(
+                "test",
+                "i",
+                ["less:z:0"],
+                const("n", limit),
+                node("less", "Less", "i", "n:output:0"),
+            ),
+            function("step", "i", ["more:z:0"], ONE, node("more", "AddV2", "i", "one:output:0")),
+        ]
+    )
+
+
+def recursion(depth):
+    """`y` is `depth`, by a function that calls itself through a conditional."""
+    choose = node("if", "If", "n", "n", then_branch=func("down"), else_branch=func("stop"))
+    down = [node("less", "Sub", "n", "one:output:0"), call("rest", "count", "less:z:0")]
+    down += [ONE, node("sum", "AddV2", "rest:output:0", "one:output:0")]
+    return "".join(
+        [
+            const("depth", depth) + call("y", "count", "depth"),
+            function("count", "n", ["if:output:0"], choose),
+            function("down", "n", ["sum:z:0"], *down) + function("stop", "n", ["n"]),
+        ]
+    )
+
+
+def restored_variables():
+    """`y` needs both halves of the key `w`: one a TF1 variable, and the other a resource."""
+    shape = "shape { dim { size: 2 } dim { size: 2 } }"
+    return "".join(
+        [
+            node("old", "VariableV2", dtype=FLOAT, shape=shape),
+            node("new", "VarHandleOp", dtype=FLOAT, shape=shape),
+            const("keys", ["w", "w"]) + const("slices", ["4 2 0,2:-", "4 2 2,2:0,2"]),
+            const("path", "model") + node("load", "RestoreV2", "path", "keys", "slices"),
+            node("a", "Assign", "old", "load") + node("b", "AssignVariableOp", "new", "load:1"),
+            node("save/restore_all", "NoOp", "^a", "^b"),
+            node("read", "ReadVariableOp", "new", dtype=FLOAT),
+            node("more", "AssignAdd", "old", "read") + node("y", "AddV2", "more", "read"),
+        ]
+    )
+
+
+def listed_rows():
+    """`y` is some rows that went through a tensor list and a tensor array."""
+    return "".join(
+        [
+            ONE + const("rows", [[1.0, 2.0], [3.0, 4.0]]) + const("width", [2]) + const("zero", 0),
+            node("list", "TensorListFromTensor", "rows", "width"),
+            node("row", "TensorListGetItem", "list", "zero", "width", element_dtype=FLOAT),
+            node("set", "TensorListSetItem", "list", "one", "row"),
+            node("all", "TensorListStack", "set", "width", element_dtype=FLOAT),
+            const("two", 2) + node("array", "TensorArrayV3", "two", dtype=FLOAT),
+            node("flow", "TensorArrayUnpack", "array", "all", "array:1"),
+            node("y", "TensorArrayPack", "array", "flow", dtype=FLOAT),
+        ]
+    )

@@ -26,17 +26,21 @@ Kernel = Callable[[Sequence[Tensor]], Sequence[Tensor]]
 DEAD = wrap(None, dtypes.variant)  # The value on the untaken side of a TF1 Switch.
 SHAPE_READERS = frozenset({"Shape", "ShapeN", "Size", "Rank"})
 
-# Common ops whose outputs are no larger than their inputs. Any other op is checked.
-_NEVER_GROWING = (
+# Common ops whose outputs are no larger than their inputs, or whose kernels check for themselves.
+# Any other op is checked here.
+_UNGUARDED = (
     SHAPE_READERS
     | {"Reshape", "StridedSlice", "Slice", "Squeeze", "ExpandDims", "Transpose", "Split", "Unpack"}
     | {"BiasAdd", "Relu", "Sigmoid", "Tanh", "Softmax", "Sqrt", "Rsqrt", "Square", "Neg", "Exp"}
-    | {"Log", "ZerosLike", "Unique", "ReadVariableOp", "Select", "StopGradient"}
+    | {"Log", "Floor", "ZerosLike", "Unique", "ReadVariableOp", "Select", "StopGradient"}
+    | {"SparseToDense", "SparseFillEmptyRows", "SparseSegmentSum", "SparseSegmentMean"}
 )
 _MOST_SIZE_ELEMENTS = 128  # An input that gives sizes, such as a shape or paddings, is small.
+_MOST_REMEMBERED_CHECKS = 512
 _MOST_REMEMBERED_BYTES = 4 << 20
 _thread = context.thread
 _shape_of = attrgetter("shape")
+_shape_of_array = attrgetter("_value.shape")  # The same, without a Python call.
 
 
 def naming(node: str, error: CheckpointError) -> CheckpointError:
@@ -50,7 +54,7 @@ def naming(node: str, error: CheckpointError) -> CheckpointError:
 def guarded_kernel(work: Work, fixed: Sequence[bool], **attrs: Any) -> Kernel:
     """A registered op. `fixed` tells which inputs are constants."""
     prepared = prepare(work.op, {**work.attrs, **attrs})
-    unchecked = work.op in _NEVER_GROWING or prepared.definition.composite
+    unchecked = work.op in _UNGUARDED or prepared.definition.composite
     operation: Any = None
     guard: Any = None
 
@@ -60,8 +64,13 @@ def guarded_kernel(work: Work, fixed: Sequence[bool], **attrs: Any) -> Kernel:
             bound = prepared.bind([tensor.dtype for tensor in inputs])
             guard = _SizeGuard(bound, fixed) if running.budget and not unchecked else None
             operation = bound
-        if guard and (shapes := [*map(_shape_of, inputs)]) != guard.harmless:
-            guard.check(inputs, shapes)
+        if guard:
+            try:
+                shapes = [*map(_shape_of_array, inputs)]
+            except AttributeError:
+                shapes = [*map(_shape_of, inputs)]
+            if shapes != guard.harmless:
+                guard.check(inputs, shapes)
         return dispatch(operation, inputs)
 
     return run
@@ -72,34 +81,33 @@ class _SizeGuard:
 
     def __init__(self, operation: Operation, fixed: Sequence[bool]) -> None:
         self._operation, self._fixed = operation, fixed
-        self._by_shapes_alone = False
+        self._sizers: dict[tuple[Any, ...], list[int]] = {}  # By shapes: whose values matter.
         self._passed: set[tuple[Any, ...]] = set()
         self.harmless: list[Any] | None = None  # Input shapes that need no further look.
 
     def check(self, inputs: Sequence[Tensor], shapes: list[Any]) -> None:
-        constants = [
-            static_value(t) if fixed else None for t, fixed in zip(inputs, self._fixed, strict=True)
-        ]
-        if not self._by_shapes_alone and not self._passed:
-            self._by_shapes_alone = self._vet(inputs, constants)
-        elif self._by_shapes_alone and tuple(shapes) not in self._passed:
-            self._vet(inputs, constants)
-        if self._by_shapes_alone:
-            self.harmless, key = shapes, tuple(shapes)
-        else:
-            values = [_small_value(tensor) for tensor in inputs]
-            key = (*shapes, *[None if value is None else value.tobytes() for value in values])
-            if key not in self._passed:
-                self._vet(inputs, values)
-        if len(self._passed) > 256:
-            self._passed.clear()
-        self._passed.add(key)
+        if len(self._sizers) + len(self._passed) > _MOST_REMEMBERED_CHECKS:
+            self._sizers, self._passed = {}, set()
+        sizers = self._sizers.get(key := tuple(shapes))
+        if sizers is None:
+            small = [place for place, tensor in enumerate(inputs) if _may_give_sizes(tensor)]
+            told = self._vet(inputs, [place for place in small if self._fixed[place]])
+            sizers = self._sizers[key] = [] if told else small
+        if not sizers or all(map(self._fixed.__getitem__, sizers)):
+            self.harmless = shapes
+            return
+        values = [_value_at_hand(inputs[place]) for place in sizers]
+        key += tuple([None if value is None else value.tobytes() for value in values])
+        if key not in self._passed:
+            self._vet(inputs, sizers)
+            self._passed.add(key)
 
-    def _vet(self, inputs: Sequence[Tensor], values: Sequence[Any]) -> bool:
+    def _vet(self, inputs: Sequence[Tensor], shown: list[int]) -> bool:
         """Refuse outputs that are too large, and tell whether all their shapes could be told."""
         shapes: list[Any] = [None]
         specs = [
-            TensorSpec(t.shape, t.dtype, value) for t, value in zip(inputs, values, strict=True)
+            TensorSpec(tensor.shape, tensor.dtype, _value_at_hand(tensor) if at in shown else None)
+            for at, tensor in enumerate(inputs)
         ]
         with suppress(OpError):  # The kernel will say it better.
             shapes = self._operation.infer(specs)
@@ -109,11 +117,12 @@ class _SizeGuard:
         return all(map(is_known, shapes))
 
 
-def _small_value(tensor: Tensor) -> Any:
-    if not (tensor.dtype.size and is_known(tensor.shape)):
-        return None
-    if math.prod(tensor.shape) > (_MOST_SIZE_ELEMENTS if tensor.dtype.is_integer else 1):
-        return None
+def _may_give_sizes(tensor: Tensor) -> bool:
+    most = _MOST_SIZE_ELEMENTS if tensor.dtype.is_integer else 1
+    return bool(tensor.dtype.size) and is_known(tensor.shape) and math.prod(tensor.shape) <= most
+
+
+def _value_at_hand(tensor: Tensor) -> Any:
     # A pending value is worth waiting for. One on another device may not be ours to fetch.
     elsewhere = _thread.state.tracer or isinstance(tensor, DeviceTensor)
     return static_value(tensor) if elsewhere else unwrap(tensor)
@@ -153,6 +162,23 @@ def remembering_shapes(run: Kernel) -> Kernel:
         if not (seen := last) or seen[0] != shapes:
             seen = last = shapes, run(inputs)
         return seen[1]  # type: ignore[no-any-return]
+
+    return recall
+
+
+def remembering_outputs(run: Kernel, positions: Sequence[int]) -> Kernel:
+    """The same for outputs that hold a shape, such as that of a sparse tensor."""
+    last: dict[int, tuple[Any, Tensor]] = {}
+
+    def recall(inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        outputs = list(run(inputs))
+        for position in positions if _thread.state.idle else ():
+            if outputs[position]._direct:
+                sizes, seen = outputs[position]._value.tolist(), last.get(position)
+                if not seen or seen[0] != sizes:
+                    seen = last[position] = sizes, outputs[position]
+                outputs[position] = seen[1]
+        return outputs
 
     return recall
 

@@ -6,8 +6,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from tfckpt.eager.graph import legacy
+from tfckpt.eager.operation import MOST_OUTPUTS
 from tfckpt.eager.registry import OpDef, lookup
 from tfckpt.eager.signatures import Arg
+from tfckpt_formats import dtypes
 from tfckpt_formats.dtypes import DType
 from tfckpt_formats.errors import DataLossError
 from tfckpt_formats.graphs.structure import Node, Ref, Shape
@@ -46,7 +48,7 @@ def flat_position(node: Node, ref: Ref) -> int:
     for arg in definition.outputs:
         if arg.name == ref.group:
             return position
-        position += _length(node, arg)
+        position += _length(node.attrs, arg)
     raise DataLossError(f"the {node.op} node {node.name!r} has no output named {ref.group!r}")
 
 
@@ -54,16 +56,28 @@ def grouped_ref(node: Node, position: int) -> Ref:
     """How a function refers to one of a node's outputs."""
     definition = _definition(node)
     for arg in definition.outputs if definition else ():
-        if position < _length(node, arg):
+        if position < _length(node.attrs, arg):
             return Ref(node.name, position, arg.name)
-        position -= _length(node, arg)
+        position -= _length(node.attrs, arg)
     return Ref(node.name, position, "output")
 
 
-def _length(node: Node, arg: Arg) -> int:
+def shape_outputs(definition: OpDef, attrs: Mapping[str, Any]) -> list[int]:
+    """The positions of the outputs that hold the shape of a sparse tensor."""
+    found: list[int] = []
+    start = 0
+    for arg in definition.outputs:
+        length = min(_length(attrs, arg), MOST_OUTPUTS)
+        if arg.dtype is dtypes.int64 and arg.name.endswith(("shape", "shapes")):
+            found += range(start, start + length)
+        start += length
+    return found
+
+
+def _length(attrs: Mapping[str, Any], arg: Arg) -> int:
     if not arg.is_list:
         return 1
-    given = node.attrs.get(arg.count_attr or arg.list_attr or "", 0)
+    given = attrs.get(arg.count_attr or arg.list_attr or "", 0)
     return len(given) if isinstance(given, tuple) else given if isinstance(given, int) else 0
 
 
@@ -72,7 +86,7 @@ def output_count(node: Node) -> int | None:
         lengths = (arg.count_attr or arg.list_attr for arg in definition.outputs if arg.is_list)
         if any(name not in node.attrs for name in lengths):
             return None
-        return sum(_length(node, arg) for arg in definition.outputs)
+        return sum(_length(node.attrs, arg) for arg in definition.outputs)
     if isinstance(results := node.attrs.get("Tout"), tuple):
         return len(results)
     return 1 if node.op in _SINGLE else 2 if node.op in ("Switch", "Merge") else None
@@ -85,10 +99,10 @@ def output_dtype(node: Node, position: int) -> DType | None:
         declared = next((node.attrs[n] for n in _USUAL_TYPE_ATTRS if n in node.attrs), None)
         return _pick(declared, position)
     for arg in definition.outputs:
-        if position < _length(node, arg):
+        if position < _length(node.attrs, arg):
             declared = node.attrs.get(arg.type_attr or arg.list_attr or "", arg.default)
             return arg.dtype or _pick(declared, position)
-        position -= _length(node, arg)
+        position -= _length(node.attrs, arg)
     return None
 
 

@@ -186,6 +186,8 @@ class Planner:
             return kernels.remembering_reads(run)
         if op in kernels.SHAPE_READERS:
             return kernels.remembering_shapes(run)
+        if task.steady_outputs:
+            run = kernels.remembering_outputs(run, task.steady_outputs)
         return kernels.remembering(run) if task.steady else run
 
     def _function_attrs(self, plan: Plan, task: Task, used: list[int]) -> dict[str, Any]:

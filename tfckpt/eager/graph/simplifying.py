@@ -21,8 +21,9 @@ from tfckpt.eager.graph.flattening import Edge, Work
 from tfckpt.eager.graph.kernels import DEAD, SHAPE_READERS, guarded_kernel, naming
 from tfckpt.eager.graph.limits import check_size
 from tfckpt.eager.graph.ordering import ENTERS, EXITS, MERGES, NEXTS, SWITCHES
+from tfckpt.eager.graph.outputs import shape_outputs
 from tfckpt.eager.graph.resources import MAKERS, Resources
-from tfckpt.eager.registry import lookup
+from tfckpt.eager.registry import find, lookup
 from tfckpt.eager.tensor import Tensor, static_value, unwrap, wrap
 from tfckpt_formats import dtypes
 from tfckpt_formats.errors import CheckpointError, DataLossError
@@ -58,12 +59,14 @@ class Task:
     gates: tuple[Value, ...]  # It runs only if these are alive too.
     conditional: bool = False
     steady: bool = False
+    steady_outputs: Sequence[int] = ()  # Those that are steady even if the task is not.
     has_effect: bool = False
     outputs: dict[int, Value] = field(default_factory=dict)
 
     def output(self, position: int) -> Value:
         if position not in self.outputs:
-            self.outputs[position] = Value(self, None, self.conditional, self.steady)
+            steady = self.steady or position in self.steady_outputs
+            self.outputs[position] = Value(self, None, self.conditional, steady)
         return self.outputs[position]
 
 
@@ -200,6 +203,7 @@ class Simplifier:
             pass
         elif _is_pure(op):
             task.steady = all(value.steady for value in inputs)
+            task.steady_outputs = shape_outputs(find(op), work.attrs)
         else:
             definition = None if op in legacy.REWRITTEN else lookup(op)
             task.has_effect = definition is None or definition.stateful
@@ -228,11 +232,11 @@ class Simplifier:
 
 
 def is_true(predicate: Tensor) -> bool:
-    if predicate.dtype is not dtypes.bool_ or unwrap(predicate).size != 1:
+    if predicate.dtype is not dtypes.bool_ or (value := unwrap(predicate)).size != 1:
         raise DataLossError(
             f"a Switch needs one bool, not {predicate.dtype}{list(predicate.shape)}"
         )
-    return bool(unwrap(predicate))
+    return bool(value)
 
 
 def _is_pure(op: str) -> bool:

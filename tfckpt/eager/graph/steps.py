@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from tfckpt.eager.graph.kernels import DEAD, Kernel, naming
 from tfckpt.eager.graph.limits import running
-from tfckpt.eager.graph.ordering import ENTERS, EXITS, MERGES, NEXTS
+from tfckpt.eager.graph.ordering import ENTERS, EXITS, MERGES, NEXTS, SWITCHES
 from tfckpt.eager.graph.simplifying import INPUT, Task, Value
 from tfckpt_formats.errors import CheckpointError, DataLossError, InvalidArgumentError, LimitError
 
@@ -79,6 +79,7 @@ class _Built(NamedTuple):
     step: Step
     reads: list[int]
     writes: list[int]  # What the frame around it may read, and has to drop.
+    watched: Sequence[int] | None = None  # What its guard looks at. None if it can make DEAD.
 
 
 class Layout:
@@ -95,7 +96,7 @@ class Layout:
             for value in (*task.inputs, *task.gates):
                 self._slot(value, task.work.frame)
         tasks = [task for task in tasks if task.work.op != INPUT]
-        self.steps = _freeing(self._frame(tasks, 0), self.results)
+        self.steps = _finished(self._frame(tasks, 0), self.results)
 
     def _slot(self, value: Value, frame: tuple[str, ...]) -> int:
         if value.task and (work := value.task.work).frame:
@@ -122,7 +123,8 @@ class Layout:
         guard = gatherer(watched) if watched else None
         run = self._kernel_of(task, sorted(used))
         step = Step(run, gatherer(inputs), guard, tuple(used.items()), [], task.work.name)
-        return _Built(step, inputs + watched, list(used.values()))
+        branches = task.work.op in MERGES or task.work.op in SWITCHES
+        return _Built(step, inputs + watched, list(used.values()), None if branches else watched)
 
     def _loop(self, tasks: list[Task], depth: int) -> _Built:
         def own(ops: frozenset[str]) -> dict[Task, _Built]:
@@ -141,20 +143,45 @@ class Layout:
         )
         loop = _Loop(
             [built.step for built in enters.values()],
-            _freeing(body, left + carried),
+            _finished(body, left + carried),
             [slot for built in varying for slot in built.writes],
             carried,
         )
         entered = [slot for built in enters.values() for slot in built.writes]
         reads = [slot for built in (*enters.values(), *body) for slot in built.reads]
-        step = Step(loop, lambda values: values, None, (), [], tasks[0].work.name)
+        step = Step(loop, _everything, None, (), [], tasks[0].work.name)
         return _Built(step, reads, left + carried + entered)
 
 
-def _freeing(built: list[_Built], kept: list[int]) -> list[Step]:
-    """Have the last step that touches each value of a frame drop it."""
+def _finished(built: list[_Built], kept: list[int]) -> list[Step]:
+    """Have the last step that touches each value of a frame drop it, and join the guards."""
     alive = {slot for each in built for slot in each.writes}.difference(kept)
-    for step, reads, writes in reversed(built):
+    for step, reads, writes, _ in reversed(built):
         step.frees.extend(alive.intersection(reads + writes))
         alive.difference_update(step.frees)
-    return [each.step for each in built]
+    steps = []
+    for straight, group in groupby(built, lambda each: each.watched is not None):
+        stretch = list(group)
+        if straight and sum(bool(each.watched) for each in stretch) > 2:
+            steps.append(_under_one_guard(stretch))
+        else:
+            steps += [each.step for each in stretch]
+    return steps
+
+
+def _under_one_guard(stretch: list[_Built]) -> Step:
+    """If all that comes into a stretch without a Switch is alive, so is all that it makes."""
+    made = {slot for each in stretch for slot in each.writes}
+    guard = gatherer(sorted({slot for each in stretch for slot in each.watched or ()} - made))
+    careful = [each.step for each in stretch]
+    carefree = [step._replace(guard=None) for step in careful]
+
+    def run(values: Values) -> Sequence[Any]:
+        run_steps(careful if _DEAD_ID in map(id, guard(values)) else carefree, values)
+        return ()
+
+    return Step(run, _everything, None, (), [], careful[0].name)
+
+
+def _everything(values: Values) -> Values:
+    return values
