@@ -146,6 +146,8 @@ def dispatch(operation: Operation, inputs: Sequence[Tensor]) -> list[Tensor]:
 
 def _wrap_all(operation: Operation, inputs: Sequence[Tensor], values: list[Any]) -> list[Tensor]:
     """A resource that passes through keeps its handle, by which tapes know a variable."""
+    if operation.gives_arrays:
+        return [*map(wrap, values, operation.output_dtypes)]
     handles = {id(t._value): t for t in inputs if not t._dtype.is_numpy_compatible}
     return [
         handles[id(value)] if id(value) in handles else wrap(value, dtype)

@@ -59,6 +59,7 @@ class Operation:
         self.grad = definition.grad
         self.jvp = definition.jvp
         self.kernel = self._flat_kernel()
+        self.gives_arrays = all(dtype.is_numpy_compatible for dtype in self.output_dtypes)
         # Most ops give one array, and `compute_one` is a short way for them.
         single = self.output_sizes == (None,) and self.output_dtypes[0].is_numpy_compatible
         self.array_dtype = self.output_dtypes[0].numpy if single and not self.composite else None
@@ -81,7 +82,7 @@ class Operation:
         try:
             result = QUIET.copy().run(self.kernel, *values)
             if type(result) is not ndarray or result.dtype is not self.array_dtype:
-                [result] = self.conform(result)
+                result = QUIET.copy().run(np.asarray, result, self.array_dtype)
         except KERNEL_FAULTS as error:
             raise self.fault(error, values) from error
         output = _new(Tensor)
@@ -94,10 +95,13 @@ class Operation:
         values = self._flattened(result)
         if len(values) != len(self.output_dtypes):
             raise ValueError(f"gave {len(values)} outputs, not {len(self.output_dtypes)}")
-        return [
-            QUIET.copy().run(np.asarray, value, dtype.numpy) if dtype.is_numpy_compatible else value
-            for value, dtype in zip(values, self.output_dtypes, strict=True)
-        ]
+        for place, dtype in enumerate(self.output_dtypes):
+            value = values[place]
+            if dtype.is_numpy_compatible and (
+                type(value) is not ndarray or value.dtype is not dtype.numpy
+            ):
+                values[place] = QUIET.copy().run(np.asarray, value, dtype.numpy)
+        return values
 
     def expand(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         """Run a composite op, whose kernel works on tensors and calls `execute` itself."""
@@ -152,6 +156,8 @@ class Operation:
         sizes = self.output_sizes
         if len(sizes) <= 1:
             return [] if not sizes else [result] if sizes[0] is None else list(result)
+        if sizes.count(None) == len(sizes):
+            return list(result)
         pairs = zip(result, sizes, strict=True)
         return [value for item, size in pairs for value in ([item] if size is None else item)]
 
