@@ -23,6 +23,9 @@ _BESIDE_SAVED_MODEL = ("keras_metadata.pb", "fingerprint.pb")
 _STEP = re.compile(r"((?:.*\D)?)(\d+)(\D*)", re.DOTALL)
 _FOLDER_DEPTH = 4  # Of folders that hold only folders, as in export/serving/1646034756.
 _REMOTE_SNIFFERS = 16
+# Of a folder's checkpoints only the first kind counts. The last may well be data, not weights.
+_PREFERENCE = {"v1": 0, "v2": 0, "safetensors": 1, "npz": 3}
+_USUAL_PREFERENCE = 2
 
 
 class Found(NamedTuple):
@@ -103,7 +106,13 @@ def saved_as(prefix: Location) -> Found | None:
 def checkpoints_in(folder: Location) -> list[Found]:
     """Every checkpoint in a folder, by name and step. Other formats count if TensorFlow's lack."""
     found = _candidates(folder, folder.names())
-    return [each for each in found if each.format in ("v1", "v2")] or found
+    best = min(map(_preference, found), default=0)
+    return [each for each in found if _preference(each) == best]
+
+
+def _preference(found: Found) -> int:
+    is_safetensors = found.location.name.lower().endswith(".safetensors.index.json")
+    return _PREFERENCE.get("safetensors" if is_safetensors else found.format, _USUAL_PREFERENCE)
 
 
 def latest_in(folder: Location, state_name: str = STATE_FILE) -> Found | None:
@@ -198,9 +207,11 @@ def _is_state_file(location: Location) -> bool:
 
 
 def _from_absent(path: Location) -> Found | None:
-    """A path that is no file: V1 shards, a prefix without its step, or a pattern."""
+    """A path that is no file: shards, a prefix without its step, or a pattern."""
     if found := saved_as(path) or _from_orphans(path):
         return found
+    if path.plus(".index.json").is_file():
+        return Found(path.plus(".index.json"), "index")
     folder, names = path.parent, path.parent.names()
     if (bundle := prefix_of_member(path.name)) is not None:
         return saved_as(path.sibling(bundle))

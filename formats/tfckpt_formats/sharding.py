@@ -32,7 +32,7 @@ def placed_slices(checkpoint: Checkpoint, max_shard_size: int | None) -> list[Sh
     ordered = [(tensor, part) for tensor in tensors for part in tensor.slices]
     ordered.sort(key=lambda pair: (pair[1].shard, pair[1].order))
     if max_shard_size is not None:
-        return _filled(ordered, max_shard_size)
+        return filled_up_to(ordered, max_shard_size)
     shards: list[Shard] = [[] for _ in range(checkpoint.shard_count)]
     for pair in ordered:
         shards[min(pair[1].shard, len(shards) - 1)].append(pair)
@@ -56,7 +56,7 @@ def _pieces(tensor: StoredTensor, part: StoredSlice, most_bytes: int) -> Iterato
         yield from (WindowSlice(tensor, box).laid_out_like(part) for box in boxes)
 
 
-def _filled(ordered: Shard, most_bytes: int) -> list[Shard]:
+def filled_up_to(ordered: Shard, most_bytes: int) -> list[Shard]:
     shards: list[Shard] = [[]]
     filled = 0
     for tensor, part in ordered:

@@ -80,14 +80,15 @@ def map_on_cluster(
         calls = [partial(function, argument) for argument in arguments]
         futures = client.map(_call, calls, key=f"tfckpt-{uuid.uuid4().hex}", pure=False)
         try:
-            yield from (future.result() for future in futures)
+            yield from (pickle.loads(future.result()) for future in futures)
         finally:
             if client.status == "running":
                 client.cancel(futures)
 
 
-def _call(function: Callable[[], Value]) -> Value:
-    return function()
+def _call(function: Callable[[], object]) -> bytes:
+    """Dask's own encoding would turn a named tuple into a plain one."""
+    return pickle.dumps(function())
 
 
 _kept: OrderedDict[str, Any] = OrderedDict()

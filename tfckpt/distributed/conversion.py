@@ -1,10 +1,12 @@
 """`convert` on a cluster. Each worker makes the same plan, and writes the shards it is given."""
 
+import zlib
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from tfckpt.distributed.cluster import PerProcess, connected, map_on_cluster
+import tfckpt
+from tfckpt.distributed.cluster import ClusterError, PerProcess, connected, map_on_cluster
 from tfckpt.distributed.shards import Sums, Workspace, commit_bundle, write_slices
 from tfckpt.progress import Progress, counter
 from tfckpt.saving import Destination
@@ -12,7 +14,7 @@ from tfckpt_formats.checkpoint import Checkpoint
 from tfckpt_formats.errors import UnsupportedError
 from tfckpt_formats.interchange import safetensors, shard_writing
 from tfckpt_formats.registry import Output
-from tfckpt_formats.sharding import Shard, _filled, placed_slices
+from tfckpt_formats.sharding import Shard, filled_up_to, placed_slices
 from tfckpt_formats.storage import Location, StagedFile
 
 TASK_BYTES = 256 << 20  # Long against a task's overhead, and short enough to share out evenly.
@@ -20,12 +22,12 @@ _MOST_TASKS = 20_000
 
 
 class _BundlePlan:
-    def __init__(self, checkpoint: Checkpoint, destination: Destination) -> None:
+    def __init__(self, checkpoint: Checkpoint, destination: Destination, task_bytes: int) -> None:
         self._shards = placed_slices(checkpoint, destination.max_shard_size)
         if destination.max_shard_size is None:
             # One worker writes one file, so a large one becomes several, of whole slices.
-            most = max(TASK_BYTES, checkpoint.nbytes // _MOST_TASKS)
-            self._shards = [piece for shard in self._shards for piece in _filled(shard, most)]
+            most = max(task_bytes, checkpoint.nbytes // _MOST_TASKS)
+            self._shards = [piece for shard in self._shards for piece in filled_up_to(shard, most)]
         self.sizes = list(map(_size_of, self._shards))
 
     def fill(self, number: int, file: StagedFile, output: Output) -> Sums:
@@ -40,7 +42,7 @@ def _size_of(shard: Shard) -> int:
 
 
 class _SafetensorsPlan:
-    def __init__(self, checkpoint: Checkpoint, destination: Destination) -> None:
+    def __init__(self, checkpoint: Checkpoint, destination: Destination, task_bytes: int) -> None:
         packed = safetensors.packed(checkpoint)
         self._named = shard_writing.plan(packed, destination.target, destination.max_shard_size)
         self._shards = list(self._named.values())
@@ -73,7 +75,9 @@ def write_on_cluster(
             f"{destination.target}: a cluster writes V2 and safetensors, not "
             f"{destination.format.name}. Choose one of those, or leave out --scheduler."
         )
-    plan, on_worker = _plan(build, destination), PerProcess(partial(_plan, build, destination))
+    make_plan = partial(_plan, build, destination, TASK_BYTES)
+    plan = make_plan()
+    on_worker = PerProcess(partial(_agreed, make_plan, _outline(plan)))
     advance = counter(progress, sum(plan.sizes))
     with connected(scheduler) as client, destination.output(overwrite=overwrite) as output:
         workspace = Workspace(output.staging.workspace(), destination.sync)
@@ -88,8 +92,22 @@ def write_on_cluster(
     return destination.record(path)
 
 
-def _plan(build: Callable[[], Checkpoint], destination: Destination) -> _Plan:
-    return _PLANS[destination.format.name](build(), destination)
+def _plan(build: Callable[[], Checkpoint], destination: Destination, task_bytes: int) -> _Plan:
+    return _PLANS[destination.format.name](build(), destination, task_bytes)
+
+
+def _outline(plan: _Plan) -> tuple[str, int]:
+    return tfckpt.__version__, zlib.crc32(repr(plan.sizes).encode())
+
+
+def _agreed(make_plan: Callable[[], _Plan], clients_outline: tuple[str, int]) -> _Plan:
+    plan = make_plan()
+    if _outline(plan) != clients_outline:
+        raise ClusterError(
+            "a worker plans other shards than the client. Give all the same version of tfckpt, "
+            "and the same files under the source's path."
+        )
+    return plan
 
 
 def _write_shard(plan: PerProcess[_Plan], workspace: Workspace, number: int) -> tuple[str, Sums]:

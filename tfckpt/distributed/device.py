@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any, NoReturn
 
 from tfckpt.distributed.cluster import ClusterError, PerProcess, losses_explained
+from tfckpt.eager.context import inheriting
 from tfckpt.eager.devices import Device, DeviceTensor
 from tfckpt.eager.errors import DeviceError
 from tfckpt.eager.operation import Operation
@@ -85,7 +86,10 @@ class RemoteDevice(Device):
 
     def execute(self, operation: Operation, inputs: Sequence[_RemoteTensor]) -> list[Tensor]:
         shapes = operation.infer([TensorSpec(t._shape, t.dtype, t.small_value) for t in inputs])
-        results = self._submit(partial(_compute, operation), *inputs, label=operation.name)
+        # A model's limits, and its confinement to its own files, hold on the worker too.
+        results = self._submit(
+            inheriting(partial(_compute, operation)), *inputs, label=operation.name
+        )
         futures = [
             self._submit(operator.itemgetter(position), results, label=operation.name)
             for position in range(len(shapes))

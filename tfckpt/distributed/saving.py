@@ -19,7 +19,7 @@ from tfckpt_formats import limits
 from tfckpt_formats.boxes import Box
 from tfckpt_formats.checkpoint import Checkpoint
 from tfckpt_formats.errors import InvalidArgumentError, UnsupportedError
-from tfckpt_formats.sharding import Shard, _filled, tensorflow_can_join
+from tfckpt_formats.sharding import Shard, filled_up_to, tensorflow_can_join
 from tfckpt_formats.slices import ArraySlice, StoredSlice
 from tfckpt_formats.storage import PathLike, StorageOptions, location_of
 from tfckpt_formats.stored import StoredTensor
@@ -116,7 +116,7 @@ class _LazyTensor(StoredTensor):
 def _shards_of(tensors: list[_LazyTensor]) -> list[Shard]:
     whole: Shard = [(tensor, tensor.slices[0]) for tensor in tensors if not tensor.partitioned]
     shards: list[Shard] = [[(t, part)] for t in tensors if t.partitioned for part in t.slices]
-    shards += _filled(whole, _SHARED_SHARD_BYTES) if whole else []
+    shards += filled_up_to(whole, _SHARED_SHARD_BYTES) if whole else []
     what = "the number of chunks, which `rechunk` can lower,"
     limits.require_within(len(shards), limits.MAX_SHARDS - 1, what)
     return shards
