@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import tfckpt
-from support.ported_models import assert_close, randomize, run_and_save
+from support.ported_models import assert_close, run_and_save
+from support.served import randomize
 
 X = np.random.default_rng(3).normal(size=(2, 6, 4)).astype("float32")
 
@@ -57,7 +58,7 @@ def subclassed(library):
             self.project = layers.Dense(4)
 
         def build(self, shape):
-            self.floor = self.add_weight(name="floor", shape=[4], trainable=False)
+            self.floor = self.add_weight(name="floor", shape=[1], trainable=False)
             self.scale = self.add_weight(name="scale", shape=[4])
             self.offset = self.add_weight(name="offset", shape=[4])
 
@@ -87,7 +88,7 @@ def subclassed(library):
 
 
 @pytest.mark.parametrize("build", [every_layer, nested, subclassed])
-def test_keras_3_computes_the_same(tf, tf_keras, keras, tmp_path, build, subtests):
+def test_keras_3_computes_the_same(tf, tf_keras, keras, tmp_path, build):
     old = build(tf_keras)
     randomize(old.weights)
     old.save(tmp_path / "saved_model", save_traces=build is subclassed)
@@ -95,11 +96,12 @@ def test_keras_3_computes_the_same(tf, tf_keras, keras, tmp_path, build, subtest
     template, out = tmp_path / "template.weights.h5", tmp_path / "out.weights.h5"
     build(keras).save_weights(template)
     for source, like in [("saved_model", None), ("saved_model", template), ("bare", template)]:
-        with subtests.test(source=source, like=bool(like)):
-            tfckpt.port(tmp_path / source, out, to="keras3", like=like, force=True)
-            new = build(keras)
-            new.load_weights(out)
-            assert_close(new(X), old(X))
+        report = tfckpt.port(tmp_path / source, out, to="keras3", like=like, force=True)
+        doubts_order = any("'scale', 'offset' are in the order" in note for note in report.notes)
+        assert doubts_order == (build is subclassed and source == "bare")
+        new = build(keras)
+        new.load_weights(out)
+        assert_close(new(X), old(X), f"{source} like {like}")
 
 
 def test_the_sample_gives_its_logits(keras, cli, samples, tmp_path):

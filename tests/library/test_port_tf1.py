@@ -122,6 +122,15 @@ def test_tf_layers_compute_the_same_and_the_graph_tells_their_settings(tf, tf_ke
     assert report.dropped["beta1_power"] == "optimizer state"
 
 
+def test_a_keras_cell_in_a_graph_is_no_dense_layer(tf, tf_keras, torch, port):
+    def build():
+        layer = tf_keras.layers.GRU(3, return_sequences=True, unroll=True, name="gru")
+        return layer(tf.constant(STEPS))
+
+    expected, modules, _ = port(build, meta=True)
+    assert_close(modules["gru"](torch.tensor(STEPS))[0], expected)
+
+
 def test_slim_and_contrib_names_compute_the_same(tf, torch, port):
     def build():
         new, nn, ones = tf.compat.v1.get_variable, tf.nn, [1, 1, 1, 1]

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import tfckpt
-from support.ported_models import assert_close, randomize
+from support.ported_models import assert_close
+from support.served import randomize
 
 generator = np.random.default_rng(1)
 INPUTS = {
@@ -143,20 +144,19 @@ def loaded(torch, call, state, name):
 
 
 @pytest.mark.parametrize("source", ["saved_model", "weights", "legacy.h5", "keras3"])
-def test_each_layer_computes_the_same(torch, ports, source, subtests):
+def test_each_layer_computes_the_same(torch, ports, source):
     _, state, outputs = ports[source]
-    for name, case in CASES.items():
-        with subtests.test(name):
-            module, x = loaded(torch, case.module, state, name), torch.tensor(INPUTS[case.input])
-            channels_first = any(
-                kind in case.module for kind in ("Conv", "Batch", "Group", "PReLU")
-            )
-            x = eval(
-                case.before,
-                {"F": torch.nn.functional, "x": x.movedim(-1, 1) if channels_first else x},
-            )
-            y = eval(case.after, {"y": module(*[x] * (3 if name == "heads" else 1))})
-            assert_close(y.movedim(1, -1) if channels_first else y, outputs[name])
+    # Keras 3 leaves lists of cells out of a checkpoint, and a legacy file does not number them.
+    unstacked = ["deep"] if source in ("legacy.h5", "keras3") else []
+    for name, case in ((name, case) for name, case in CASES.items() if name not in unstacked):
+        module, x = loaded(torch, case.module, state, name), torch.tensor(INPUTS[case.input])
+        channels_first = any(kind in case.module for kind in ("Conv", "Batch", "Group", "PReLU"))
+        x = eval(
+            case.before,
+            {"F": torch.nn.functional, "x": x.movedim(-1, 1) if channels_first else x},
+        )
+        y = eval(case.after, {"y": module(*[x] * (3 if name == "heads" else 1))})
+        assert_close(y.movedim(1, -1) if channels_first else y, outputs[name], name)
 
 
 def test_a_saved_model_tells_how_to_make_each_module(ports):
@@ -183,7 +183,12 @@ def test_a_bare_checkpoint_says_what_it_cannot_tell(ports):
         ("GRU(3, reset_after=False)", (5, 2), "weights", "reset_after=False"),
         ("GRU(3, use_bias=False)", (5, 2), "weights", "--set reset_after=true"),
         ("LSTM(3, recurrent_activation='hard_sigmoid')", (5, 2), "model", "'hard_sigmoid'"),
-        ("ConvLSTM1D(2, 1)", (3, 4, 2), "weights", "no recurrent layer of these shapes"),
+        (
+            "ConvLSTM1D(2, 1, name='film')",
+            (3, 4, 2),
+            "weights",
+            "no recurrent layer of these shapes",
+        ),
         ("EinsumDense('ab,bcd->acd', (2, 2))", (3,), "weights", "no layer like EinsumDense"),
         ("LocallyConnected1D(2, 2, name='local')", (5, 2), "weights", "fits no convolution"),
         ("PReLU()", (5, 2), "weights", "not for each position"),

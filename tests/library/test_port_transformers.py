@@ -22,7 +22,7 @@ BERT_CONFIG = {"hidden_act": "gelu", "hidden_size": models.WIDTH, "num_attention
 def save_bert(tf, folder, head):
     def build():
         outputs = models.Bert(tf)(IDS, TYPES, head)
-        for variable in tf.compat.v1.trainable_variables():
+        for variable in tf.compat.v1.trainable_variables()[::6]:
             for slot in ("adam_m", "adam_v"):
                 tf.compat.v1.get_variable(f"{variable.op.name}/{slot}", variable.shape)
         tf.compat.v1.train.get_or_create_global_step()
@@ -157,7 +157,9 @@ def test_config_and_vocabulary_may_lie_elsewhere_and_names_in_a_scope(bert, tmp_
         ("bert_config.json", "{}", "bert_config.json has no num_attention_heads"),
         ("bert_config.json", '{"a": 1,\n}', "not valid JSON.*line 2"),
         ("bert_config.json", "[]", "one JSON object"),
-        ("vocab.txt", "a\n" * 25, "25 tokens, but the checkpoint has embeddings for 24"),
+        ("bert_config.json", '{"hidden_act": "gleu", "num_attention_heads": 3}', "one of gelu"),
+        ("vocab.txt", "", "no vocabulary of BERT's"),
+        ("vocab.txt", "[UNK]\n" * 25, "25 tokens, but the checkpoint has embeddings for 24"),
     ],
 )
 def test_files_that_do_not_fit_are_refused(bert, file, text, message):

@@ -5,32 +5,26 @@ import numpy as np
 WORDS, WIDTH, HEADS, DEPTH, INNER, POSITIONS = 24, 12, 3, 2, 20, 9
 
 
-def randomize(variables):
-    """Initial weights hide faults, being zeros and ones. Variances must stay positive."""
-    generator = np.random.default_rng(0)
-    for variable in variables:
-        if "float" in str(variable.dtype):
-            low = 0.05 if "variance" in variable.name else -0.5
-            variable.assign(generator.uniform(low, 0.5, variable.shape).astype("float32"))
-
-
-def assert_close(found, expected):
+def assert_close(found, expected, subject=""):
     found = found.detach().numpy() if hasattr(found, "detach") else found
-    assert np.shape(found) == np.shape(expected)
-    np.testing.assert_allclose(found, expected, atol=1e-5, rtol=0)
+    assert np.shape(found) == np.shape(expected), subject
+    np.testing.assert_allclose(found, expected, atol=1e-5, rtol=0, err_msg=subject)
 
 
 def run_and_save(tf, prefix, build, *, meta=False):
     """Build a TF1 graph, give it random weights, save them, and return what `build` fetches."""
     tf1, generator = tf.compat.v1, np.random.default_rng(0)
     with tf.Graph().as_default(), tf1.Session() as session:
+        tf1.get_variable_scope().set_initializer(tf1.zeros_initializer())  # The cheapest to build.
+        tf1.get_variable_scope().set_use_resource(False)
         fetches = build()
-        session.run(tf1.global_variables_initializer())
+        values = {}
         for variable in tf1.global_variables():
             if variable.dtype.is_floating:
                 low = 0.05 if "variance" in variable.name else -0.5
                 value = generator.uniform(low, 0.5, variable.shape)
-                session.run(variable.initializer, {variable.initializer.inputs[1]: value})
+                values[variable.initializer.inputs[1]] = value
+        session.run(tf1.global_variables_initializer(), values)
         tf1.train.Saver().save(session, str(prefix), write_meta_graph=meta)
         return session.run(fetches)
 

@@ -95,7 +95,7 @@ class _TransposedSlice(_RearrangedSlice):
         for band in chunk_boxes(self.shape, self.dtype, _BAND_BYTES):
             view = self._fetch(band)
             for window in chunk_boxes(band.shape, self.dtype, most_bytes):
-                yield _contiguous(view[*window.index, ...]).reshape(-1)
+                yield _contiguous(view[window.index]).reshape(-1)
 
 
 def _read_transposed(source: StoredTensor, axes: Shape, window: Box) -> Array:

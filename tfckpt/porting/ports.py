@@ -106,7 +106,9 @@ def _plan_transformers(
     from tfckpt.porting.to_transformers.folder import Config
     from tfckpt.porting.to_transformers.target import plan_transformers
 
-    folders = [saved_model_of(prefix) or prefix.parent] if prefix else []
+    folders = [prefix.parent] if prefix else []
+    if saved_model := prefix and saved_model_of(prefix):
+        folders = [saved_model, saved_model.child("assets")]
     if file and file.kind() == "folder":
         folders, file = [file, *folders], None
     elif file and file.is_file():

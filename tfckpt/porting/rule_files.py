@@ -28,7 +28,7 @@ class Place(NamedTuple):
         assignment = re.compile(rf"""\s*\[*["']?{re.escape(key)}["']?\s*[=\]]""")
         found = (number for number, line in self.lines.items() if assignment.match(line))
         line = next(found, next(iter(self.lines), None) if self.label else None)
-        where = ", ".join(filter(None, [self.file, line and f"line {line}", self.label]))
+        where = ", ".join(filter(None, [self.file, f"line {line}" if line else "", self.label]))
         return InvalidArgumentError(f"{where}: {cause}")
 
 

@@ -146,7 +146,7 @@ def _reshaped(rule: Rule, weight: Weight, sizes: list[int | str]) -> Weight:
     if lacking := [size for size in sizes if isinstance(size, str) and size not in dimensions]:
         raise _misfit(rule, "reshape", [weight], f"it has no axis for {lacking[0]}")
     shape = [dimensions[size] if isinstance(size, str) else size for size in sizes]
-    if -1 in shape and prod(shape):
+    if -1 in shape and 0 not in shape:
         shape[shape.index(-1)] = weight.tensor.size // -prod(shape)
     if prod(shape) != weight.tensor.size or -1 in shape or len(shape) > MAX_RANK:
         raise _misfit(rule, "reshape", [weight], f"its elements do not fill {sizes}")

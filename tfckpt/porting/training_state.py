@@ -10,10 +10,12 @@ from tfckpt.slots import moving_averages
 from tfckpt_formats.checkpoint import Checkpoint, is_bookkeeping
 from tfckpt_formats.errors import MissingTensorError
 from tfckpt_formats.object_graph import VARIABLE_VALUE
+from tfckpt_formats.stored import StoredTensor
 
 _COUNTER = re.compile(
-    r"((global_)?(step|epoch)|save_counter|(good|bad)_steps|(current_)?loss_scale)(_\d+)?"
+    r"(global_step|save_counter|(good|bad)_steps|(current_)?loss_scale|learning_rate)(_\d+)?"
 )
+_WHOLE_COUNTERS = ("step", "epoch")  # As floats, these may be learned.
 _AVERAGE = re.compile(rf"({EMA_SUFFIX}|/moving_mean)/(biased|local_step)$|{EMA_SUFFIX}$")
 _RANDOM_STATE = re.compile(r"(^|/)(seed_generator_state|StateVar)$")
 _TALLIES = {"total", "true_positives", "false_positives", "true_negatives", "false_negatives"}
@@ -27,7 +29,7 @@ def drop_training_state(plan: Plan, use_ema: bool) -> None:
     for key, tensor in checkpoint.tensors.items():
         if is_bookkeeping(tensor):
             plan.drop([key], "TensorFlow's bookkeeping")
-        elif not tensor.shape and _COUNTER.fullmatch(_last_part(key)):
+        elif _is_counter(tensor):
             plan.drop([key], "training counters")
         elif _AVERAGE.search(key):
             plan.drop([key], "moving averages")
@@ -37,8 +39,10 @@ def drop_training_state(plan: Plan, use_ema: bool) -> None:
         plan.drop([key], reason)
 
 
-def _last_part(key: str) -> str:
-    return key.removesuffix(VARIABLE_VALUE).rpartition("/")[2]
+def _is_counter(tensor: StoredTensor) -> bool:
+    name = tensor.name.removesuffix(VARIABLE_VALUE).rpartition("/")[2]
+    counts = _COUNTER.fullmatch(name) or (name in _WHOLE_COUNTERS and tensor.dtype.is_integer)
+    return bool(counts) and not tensor.shape
 
 
 def _settle_averages(plan: Plan, use_ema: bool) -> None:
@@ -63,7 +67,8 @@ def _state_of_objects(checkpoint: Checkpoint) -> Iterator[tuple[str, str]]:
     graph = checkpoint.object_graph
     if graph is None:
         return
-    reasons, nodes = {}, graph.nodes
+    nodes = graph.nodes
+    reasons: dict[int, str] = {}
     for node in nodes:
         variables = {edge: at for edge, at in node.children.items() if nodes[at].attributes}
         if not _TALLIES.isdisjoint(variables) and variables.keys() <= {*_TALLIES, "count"}:

@@ -34,6 +34,8 @@ class GraphEvidence:
 
     def describe(self, layer: Layer) -> None:
         """Fill in the layer's class and config, as far as the graph shows them."""
+        if "recurrent_kernel" in layer.weights:  # Keras's cells use plain matrix products.
+            return
         for role, weight in layer.weights.items():
             variable = f"{layer.name}/{role}".lstrip("/")
             uses = list(self._uses(variable, weight.keys[0], f"{weight.keys[0]}/part_0"))

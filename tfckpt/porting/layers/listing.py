@@ -10,8 +10,15 @@ from tfckpt.naming import variable_names
 from tfckpt.porting.layers.tree import Layer
 from tfckpt.porting.plans import Plan, Weight
 
+# What slim, tf.contrib, tflearn, Sonnet and hand-written code call the weights that Keras has.
+ROLES = {
+    **dict.fromkeys(("weights", "weight", "W", "w"), "kernel"),
+    **dict.fromkeys(("biases", "b", "B"), "bias"),
+    "depthwise_weights": "depthwise_kernel",
+    "pointwise_weights": "pointwise_kernel",
+}
 _WRAPPING = ("cell", "cells", "forward_layer", "backward_layer")
-_TABLE = re.compile(r".*(embed|(^|_)emb(_|$)).*", re.IGNORECASE)
+_TABLE = re.compile(r"(.*embed(dings?)?|(.*_)?emb)(_?(table|matrix|weights?))?(_\d+)?", re.I)
 _OLD_RNN_ROLES = {"Linear/Matrix": "kernel", "Linear/Bias": "bias"}
 _NUMBERED = re.compile(r"(.*)/vars/(\d+)")
 # A Keras weights file numbers a layer's variables. Its class and their count may tell the roles.

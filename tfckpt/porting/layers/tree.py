@@ -39,6 +39,7 @@ class Layer:
     attributes: dict[str, Layer] = field(default_factory=dict)
     is_model: bool = False
     is_container: bool = False
+    knows_trainable: bool = False  # Whether its weights that are not trainable are known, and last.
     may_be_depthwise: bool = False  # Keras 3 calls a depthwise kernel `kernel`, like any other.
     scope: list[str] = field(default_factory=list)  # What its variables' names start with.
 
@@ -149,6 +150,7 @@ class _Builder:
             if at in self._variables:
                 roles.setdefault(at, edge)
         frozen = set(self._listed(number, "keras_api", "non_trainable_variables"))
+        layer.knows_trainable = bool(frozen or self._listed(number, "trainable_variables"))
         for at in sorted(roles, key=frozen.__contains__):
             layer.weights[roles[at]] = self._variables[at][0]
         return [self._variables[at][1] for at in roles]

@@ -10,16 +10,17 @@ from functools import cache
 
 from tfckpt.porting.layers.tree import Layer
 from tfckpt.porting.plans import Plan, Weight
-from tfckpt.porting.to_keras.paths import add_variables, group_name, own_variables
+from tfckpt.porting.to_keras.paths import group_name
 from tfckpt.porting.to_keras.templates import Group
+from tfckpt.porting.to_keras.variables import (
+    add_variables,
+    in_keras_order,
+    note_order,
+    own_variables,
+    unordered_roles,
+)
 from tfckpt_formats.boxes import Shape
 from tfckpt_formats.errors import some_of
-
-# The order of the variables in Keras's own layers, for checkpoints that keep only their names.
-_ROLE_ORDER = (
-    *("embeddings", "depthwise_kernel", "pointwise_kernel", "kernel", "recurrent_kernel", "bias"),
-    *("gamma", "beta", "moving_mean", "moving_variance", "mean", "variance", "count"),
-)
 
 
 class Matcher:
@@ -47,6 +48,7 @@ class Matcher:
 
     def _match(self, layer: Layer, group: Group) -> None:
         self._fill(group, own_variables(layer))
+        note_order(self._plan, layer, group.path)
         sources = [inner for inner in layer.sublayers() if self._shapes_of(inner)]
         unclaimed: list[Group] = []
         for edge in sorted(group.children, key=lambda edge: (edge.startswith("_"), edge)):
@@ -75,7 +77,7 @@ class Matcher:
                 continue
             fitting = [named[layer]] if layer in named else free
             fitting = [group for group in fitting if self._shapes_of_group(group) == shapes]
-            fitting = _narrowed(layer, fitting)
+            fitting = _narrowed(layer, [group for group in fitting if _is_alike(layer, group)])
             classes = {group.class_and_number[0] for group in fitting}
             if len(fitting) == 1 or (are_ordered and len(classes) == 1):
                 chosen = min(fitting, key=lambda group: group.class_and_number)
@@ -96,13 +98,15 @@ class Matcher:
         """For layers that come in no order: only names can tell those of equal shapes apart."""
         names = dict(_name_paths(self._template, set()))
         for layer in layers:
-            variables = _in_keras_order(layer)
+            variables = in_keras_order(layer)
             shapes = [weight.shape for weight in variables]
             fitting = [g for g in names if g.own_shapes == shapes and not self._is_filled(g)]
             shared = {group: len(names[group].intersection(layer.scope)) for group in fitting}
             fitting = [group for group in fitting if shared[group] == max(shared.values())]
             rivals = [group for group in names if group.own_shapes == shapes]
-            if len(fitting) == 1 and (shared[fitting[0]] or len(rivals) == 1):
+            if unordered_roles(layer):
+                self._plan.refuse(variables, "the checkpoint does not keep the order of these")
+            elif len(fitting) == 1 and (shared[fitting[0]] or len(rivals) == 1):
                 self._fill(fitting[0], variables)
             else:
                 self._refuse(variables, rivals if rivals[1:] else [])
@@ -168,13 +172,18 @@ def _pairs_by_name(layers: list[Layer], groups: list[Group]) -> dict[Layer, Grou
     return {layer: chosen[layer.name] for layer in layers if layer.name in chosen}
 
 
+def _is_alike(layer: Layer, group: Group) -> bool:
+    """Whether the same shapes also lie at the same level."""
+    if group.class_and_number[0] in ("sequential", "functional") and not layer.members:
+        return False
+    return sorted(group.own_shapes) == sorted(weight.shape for weight in own_variables(layer))
+
+
 def _narrowed(layer: Layer, groups: list[Group]) -> list[Group]:
-    """Of groups with the right shapes, those that the layer's class, name or build point to."""
+    """Of groups with the right shapes, those that the layer's class, name or roles point to."""
     class_name = group_name(layer.class_name) or _stem(layer.name)
-    shapes = [weight.shape for weight in own_variables(layer)]
     tests: list[Callable[[Group], bool]] = [
         lambda group: group.class_and_number[0] == class_name,
-        lambda group: sorted(group.own_shapes) == sorted(shapes),
         lambda group: ("embeddings" in layer.weights) == ("embedding" in group.class_and_number[0]),
     ]
     for test in tests:
@@ -189,13 +198,6 @@ def _name_paths(group: Group, outer: set[str]) -> Iterable[tuple[Group, set[str]
         yield group, names
     for child in group.children.values():
         yield from _name_paths(child, names)
-
-
-def _in_keras_order(layer: Layer) -> list[Weight]:
-    spelled = {"weights": "kernel", "biases": "bias"}
-    ranks = {role: rank for rank, role in enumerate(_ROLE_ORDER)}
-    roles = sorted(layer.weights, key=lambda role: ranks.get(spelled.get(role, role), len(ranks)))
-    return [layer.weights[role] for role in roles]
 
 
 def _spelled(shapes: list[Shape]) -> str:

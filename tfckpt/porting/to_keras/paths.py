@@ -2,10 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
 
 from tfckpt.porting.layers.tree import Layer
-from tfckpt.porting.plans import Plan, Weight
+from tfckpt.porting.plans import Plan
+from tfckpt.porting.to_keras.variables import add_variables, note_order, own_variables
 
 _RENAMED = {"Model": "Functional", "SyncBatchNormalization": "BatchNormalization"}
 
@@ -15,21 +15,6 @@ def group_name(class_name: str) -> str:
     letters = re.sub(r"\W", "", _RENAMED.get(class_name, class_name))
     words = re.sub(r"(.)([A-Z][a-z]+)", r"\1_\2", letters)
     return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", words).lower()
-
-
-def own_variables(layer: Layer) -> list[Weight]:
-    """Keras 3 counts the variables in a layer's lists and dicts as the layer's own."""
-    found, waiting = {}, [layer]
-    for holder in waiting:
-        found |= {weight.keys: weight for weight in holder.weights.values()}
-        waiting += [part for part in holder.parts() if part.is_container and part not in waiting]
-    return list(found.values())
-
-
-def add_variables(plan: Plan, group: str, variables: Iterable[Weight]) -> None:
-    for number, weight in enumerate(variables):
-        if weight.tensor.dtype.size:
-            plan.add(f"{group}/vars/{number}".lstrip("/"), weight)
 
 
 def place_by_class(plan: Plan, model: Layer) -> None:
@@ -51,6 +36,7 @@ class _Placer:
             self._place_listed(layer.parts(), path)
             return
         add_variables(self._plan, path, own_variables(layer))
+        note_order(self._plan, layer, path)
         self._place_listed(layer.members, f"{path}/layers")
         attributes = dict(layer.attributes)
         if layer.is_model and not layer.members:

@@ -18,7 +18,7 @@ from tfckpt.porting.to_torch.modules import (
 from tfckpt_formats.boxes import Shape
 
 _NOT_STORED = (
-    "strides, dilation and padding are not stored, so set them yourself. With a stride, "
+    "groups, strides, dilation and padding are not stored, so set them yourself. With a stride, "
     "TensorFlow's 'same' padding puts an odd pixel at the end, which PyTorch's padding=N does not: "
     "use F.pad."
 )

@@ -25,15 +25,9 @@ _BY_CLASS = {
     r"BasicLSTMCell": "tf1_lstm",
 }
 
-# What slim, tf.contrib, tflearn, Sonnet and hand-written code call the weights that Keras has.
-ROLES = {
-    **dict.fromkeys(("weights", "weight", "W", "w"), "kernel"),
-    **dict.fromkeys(("biases", "b", "B"), "bias"),
-    "depthwise_weights": "depthwise_kernel",
-    "pointwise_weights": "pointwise_kernel",
-}
+TF1_GRU = "tf.nn.rnn_cell.GRUCell"
 _WITHOUT_EQUIVALENT = re.compile(r"einsum_?dense|locally_?connected|conv_?lstm", re.IGNORECASE)
-_TF1_GRU = re.compile(r"(^|/)(gates|candidate)(/|$)", re.IGNORECASE)
+_TF1_CELL = re.compile(r"(basic_?rnn_?|(?P<lstm>lstm)\w*)cell", re.IGNORECASE)
 _IN_RNN = re.compile(r"(^|/)(\w*rnn(_\d+)?|fw|bw|cell_?\d+)/[^/]+$", re.IGNORECASE)
 _TRANSPOSED = re.compile(r"transpose|deconv|conv\dd_?t(_|$)", re.IGNORECASE)
 _DEPTHWISE_CONV = re.compile(r"depthwise_conv\dd")
@@ -49,7 +43,7 @@ def kind_of(layer: Layer, spellings: Collection[str]) -> Verdict:
     """`spellings` are the roles of its weights as they are stored."""
     if _WITHOUT_EQUIVALENT.match(layer.class_name or "".join(layer.scope[-1:])):
         raise NoEquivalentError(f"PyTorch has no layer like {layer.class_name or layer.scope[-1]}")
-    if _TF1_GRU.search(layer.name) and re.search("gru", layer.name, re.IGNORECASE):
+    if layer.class_name == TF1_GRU:
         raise NoEquivalentError(
             "TF1's GRUCell resets before it multiplies, and nn.GRU after, so no weights make "
             "them agree"
@@ -57,7 +51,8 @@ def kind_of(layer: Layer, spellings: Collection[str]) -> Verdict:
     known = (kind for name, kind in _BY_CLASS.items() if re.fullmatch(name, layer.class_name))
     by_class = next(known, None)
     # A graph shows only an op: the same one serves in a separable convolution, or in a cell.
-    if by_class and "pointwise_kernel" not in layer.weights and not _is_basic_cell(layer):
+    is_cell = by_class == "dense" and _TF1_CELL.search(_hints(layer))
+    if by_class and "pointwise_kernel" not in layer.weights and not is_cell:
         return Verdict(by_class)
     verdict = _by_weights(layer, spellings)
     if layer.class_name and not by_class:
@@ -77,8 +72,6 @@ def _by_weights(layer: Layer, spellings: Collection[str]) -> Verdict:
         return _norm(layer)
     if "embeddings" in roles:
         return Verdict("embedding")
-    if "query/kernel" in roles:
-        return Verdict("attention")
     if roles == {"alpha"} and re.search("p_?re_?lu", _hints(layer), re.IGNORECASE):
         return Verdict("prelu")
     rank = len(layer.weights["kernel"].shape) if "kernel" in roles else 0
@@ -110,16 +103,10 @@ def _norm(layer: Layer) -> Verdict:
     return Verdict("layer_norm", "it could be group_norm, which has the same tensors")
 
 
-def _is_basic_cell(layer: Layer) -> bool:
-    return re.search("basic_?rnn_?cell", _hints(layer), re.IGNORECASE) is not None
-
-
 def _matrix(layer: Layer, spellings: Collection[str]) -> Verdict:
     rows, columns = layer.weights["kernel"].shape
-    if _is_basic_cell(layer):
-        return Verdict("tf1_rnn")
-    if re.search(r"lstm\w*cell", _hints(layer), re.IGNORECASE):
-        return Verdict("tf1_lstm")
+    if cell := _TF1_CELL.search(_hints(layer)):
+        return Verdict("tf1_lstm" if cell["lstm"] else "tf1_rnn")
     fits_lstm = columns % 4 == 0 and rows > columns // 4 and "bias" in layer.weights
     if fits_lstm and _IN_RNN.search(layer.name) and not re.search("dense", _hints(layer)):
         return Verdict("tf1_lstm", "it could be dense")

@@ -1,16 +1,17 @@
 """From a model's layers to the modules of a state dict."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from tfckpt.naming import matcher
+from tfckpt.porting.layers.listing import ROLES
 from tfckpt.porting.layers.tree import Layer
 from tfckpt.porting.plans import Plan
 from tfckpt.porting.to_torch import convolutions, feedforward, recurrent
-from tfckpt.porting.to_torch.kinds import ROLES, kind_of
+from tfckpt.porting.to_torch.composites import with_parts_joined
+from tfckpt.porting.to_torch.kinds import kind_of
 from tfckpt.porting.to_torch.modules import Module, NoEquivalentError
 from tfckpt.porting.to_torch.recurrent import Cell, Position
 from tfckpt_formats.errors import InvalidArgumentError, some_of, suggest
@@ -41,7 +42,6 @@ _SETTINGS: dict[str, tuple[Callable[[Any], bool], str]] = {
     "reset_after": (lambda value: type(value) is bool, "true or false"),
     "transposed": (lambda value: type(value) is bool, "true or false"),
 }
-_ATTENTION_PART = re.compile(r"(.+)/(?:attention_(?=output))?(query|key|value|output)(?:_dense)?")
 _WAY_OUT = (
     "Leave them out with --exclude, place them with --rules, or say what a layer is with "
     "--set 'LAYER.kind=KIND' (the kind `parameter` copies its tensors as they are)."
@@ -49,7 +49,7 @@ _WAY_OUT = (
 
 
 def plan_torch(plan: Plan, layers: list[Layer], settings: Mapping[str, Any]) -> None:
-    layers = _with_parts_joined(layers)
+    layers = with_parts_joined(layers)
     for layer in layers:  # A custom layer's config may use the same keys in its own sense.
         layer.config = {key: value for key, value in layer.config.items() if key != "kind"}
     _apply_settings(layers, settings)
@@ -73,30 +73,6 @@ def plan_torch(plan: Plan, layers: list[Layer], settings: Mapping[str, Any]) -> 
 
 def _dotted(path: str) -> str:
     return path.replace("/", ".")
-
-
-def _with_parts_joined(layers: list[Layer]) -> list[Layer]:
-    """Attention, and an LSTM cell with a projection, keep their weights in several scopes."""
-    cells = {layer.name for layer in layers if re.search(r"lstm_cell(_\d+)?$", layer.name)}
-    queries = (
-        part[1]
-        for layer in layers
-        if (part := _ATTENTION_PART.fullmatch(layer.name)) and part[2] == "query"
-        if any(len(weight.shape) == 3 for weight in layer.weights.values())
-        if not layer.class_name.startswith("Conv")
-    )
-    attentions = {name: Layer(name) for name in queries}
-    joined: dict[str | Layer, Layer] = {}
-    for layer in layers:
-        part, (outer, _, last) = _ATTENTION_PART.fullmatch(layer.name), layer.name.rpartition("/")
-        if part and part[1] in attentions:
-            whole = joined.setdefault(part[1], attentions[part[1]])
-            whole.weights |= {f"{part[2]}/{role}": each for role, each in layer.weights.items()}
-        elif last == "projection" and outer in joined and len(layer.weights) == 1:
-            (joined[outer].weights["projection"],) = layer.weights.values()
-        else:
-            joined[layer.name if layer.name in cells else layer] = layer
-    return list(joined.values())
 
 
 def _apply_settings(layers: list[Layer], settings: Mapping[str, Any]) -> None:

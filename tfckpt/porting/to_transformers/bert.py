@@ -38,8 +38,8 @@ _ARCHITECTURES = {
     ),
     "BertModel": _Architecture("AutoModel", {_POOLER}),
 }
+_SETTINGS = ("num_attention_heads", "do_lower_case", "architectures", "id2label", "hidden_act")
 _CARRIED = {
-    "hidden_act": str,
     "layer_norm_eps": float,
     "hidden_dropout_prob": float,
     "attention_probs_dropout_prob": float,
@@ -57,16 +57,15 @@ def port(plan: Plan, config: Config, scope: str) -> None:
     plan.require_complete(folder.WAY_OUT)
     architecture = _choose_architecture(plan, config)
     sizes = _measure(plan)
-    config.require_known(
-        ["num_attention_heads", "do_lower_case", "architectures", "id2label", *_CARRIED, *sizes]
-    )
+    config.require_known([*_SETTINGS, *_CARRIED, *sizes])
     folder.require_exactly(plan, _shapes(architecture, sizes), architecture)
     config.require_agrees(sizes)
     heads = config.head_count(
         "num_attention_heads", sizes["hidden_size"], plan.checkpoint.path, "bert_config.json"
     )
     values = {"model_type": "bert", **sizes, "num_attention_heads": heads}
-    values |= {"hidden_act": "gelu", "layer_norm_eps": 1e-12} | config.given(_CARRIED)
+    values |= {"hidden_act": config.activation("hidden_act", "gelu"), "layer_norm_eps": 1e-12}
+    values |= config.given(_CARRIED)
     if values["hidden_act"] == "gelu" and "hidden_act" not in config.settings:
         values["hidden_act"] = "gelu_new"  # What Google calls gelu is the tanh approximation.
     if "num_labels" in sizes:
@@ -168,6 +167,8 @@ def _add_tokenizer(plan: Plan, config: Config, sizes: dict[str, int]) -> None:
         )
         return
     tokens = read_lines(file)
+    if "[UNK]" not in tokens:
+        raise InvalidArgumentError(f"{file}: this is no vocabulary of BERT's, as it has no [UNK].")
     folder.require_tokens_fit(plan, file, len(tokens), sizes["vocab_size"])
     lowers = config.get("do_lower_case", bool)
     if lowers is None and (stored := config.beside("tokenizer_config.json")):

@@ -11,6 +11,7 @@ from tfckpt_formats.errors import InvalidArgumentError, UnsupportedError, some_o
 from tfckpt_formats.storage import Location
 
 WAY_OUT = "Leave them out with --exclude, or give them a place with --rules."
+_ACTIVATIONS = ("gelu", "gelu_new", "gelu_pytorch_tanh", "relu", "silu", "swish", "tanh", "linear")
 _TYPE_NAMES = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
 
 
@@ -57,6 +58,13 @@ class Config:
         """Those of these keys that have a value. Others stay behind: a config can name code."""
         values = {key: self.get(key, kind) for key, kind in kinds.items()}
         return {key: value for key, value in values.items() if value is not None}
+
+    def activation(self, key: str, default: str) -> str:
+        given = self.get(key, str)
+        name = default if given is None else given.strip().lower()
+        if name not in _ACTIVATIONS:
+            raise self._mistake(key, f"it must be one of {', '.join(_ACTIVATIONS)}.")
+        return name
 
     def require_agrees(self, measured: Mapping[str, int]) -> None:
         for key, size in measured.items():

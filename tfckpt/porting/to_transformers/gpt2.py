@@ -13,7 +13,6 @@ LANDMARK = "model/wte"
 _ARCHITECTURE = "GPT2LMHeadModel"
 _ALIASES = {"n_vocab": "vocab_size", "n_ctx": "n_positions", "num_attention_heads": "n_head"}
 _CARRIED = {
-    "activation_function": str,
     "layer_norm_epsilon": float,
     "resid_pdrop": float,
     "embd_pdrop": float,
@@ -31,14 +30,15 @@ def port(plan: Plan, config: Config, scope: str) -> None:
         apply_rules(shipped_rules("gpt2"), plan, scope)
     plan.require_complete(folder.WAY_OUT)
     sizes = _measure(plan)
-    config.require_known(["n_head", *_CARRIED, *sizes])
+    config.require_known(["n_head", "activation_function", *_CARRIED, *sizes])
     folder.require_exactly(plan, _shapes(sizes), _ARCHITECTURE)
     config.require_agrees(sizes)
     heads = config.head_count("n_head", sizes["n_embd"], plan.checkpoint.path, "hparams.json")
     end = _add_tokenizer(plan, config, sizes)
     values = {"model_type": "gpt2", **sizes, "n_head": heads}
-    values |= {"activation_function": "gelu_new", "layer_norm_epsilon": 1e-5}
-    values |= {"bos_token_id": end, "eos_token_id": end} | config.given(_CARRIED)
+    values["activation_function"] = config.activation("activation_function", "gelu_new")
+    values |= {"layer_norm_epsilon": 1e-5, "bos_token_id": end, "eos_token_id": end}
+    values |= config.given(_CARRIED)
     folder.add_config(plan, _ARCHITECTURE, "AutoModelForCausalLM", values)
 
 
