@@ -13,8 +13,7 @@ from tfckpt.eager.ops.numerics import Array
 from tfckpt.eager.ops.numerics.windows import Windows
 
 # Unrolled windows are several times the size of the image, so they are made a piece at a time.
-# Larger pieces leave the cache, and the allocator takes fresh pages for each.
-_PIECE_BYTES = 2 << 20
+_PIECE_BYTES = 4 << 20
 
 
 def _piece_bytes(matrix: Array) -> int:
