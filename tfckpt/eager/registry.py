@@ -6,7 +6,7 @@ import importlib
 import pkgutil
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tfckpt.eager.attributes import REQUIRED, Attribute, attr_type, declared_by, wanted_by
@@ -109,6 +109,7 @@ class OpDef:
 
 
 _OPS: dict[str, OpDef] = {}
+_imported: set[str] = set()
 
 
 def define(
@@ -179,16 +180,26 @@ def _modules_under(package: str) -> Iterator[str]:
             yield from _modules_under(module.name)
 
 
-def _families() -> Iterator[str]:
+@cache
+def _family_names() -> tuple[str, ...]:
     ops = importlib.import_module("tfckpt.eager.ops")
-    yield from (f"{ops.__name__}.{name}" for name in getattr(ops, "FAMILIES", ()))
-    yield from _modules_under(ops.__name__)
+    return (*(f"{ops.__name__}.{name}" for name in ops.FAMILIES), *_modules_under(ops.__name__))
+
+
+def _families() -> Iterator[str]:
+    """Those still to import. A graph can ask for an op that does not exist at every node."""
+    return (name for name in _family_names() if name not in _imported)
+
+
+def _import(family: str) -> None:
+    importlib.import_module(family)
+    _imported.add(family)
 
 
 def lookup(name: str) -> OpDef | None:
     if name not in _OPS:
         for family in _families():
-            importlib.import_module(family)
+            _import(family)
             if name in _OPS:
                 break
     return _OPS.get(name)
@@ -203,7 +214,7 @@ def find(name: str) -> OpDef:
 
 def all_ops() -> dict[str, OpDef]:
     for family in _families():
-        importlib.import_module(family)
+        _import(family)
     return dict(_OPS)
 
 
