@@ -267,6 +267,41 @@ def test_a_moved_tf1_export_with_tables_and_defaults(v1, tmp_path, as_text, init
     assert_close([serve(tmp_path / "c", words=["red"])["y"]], [np.float32([1])])
 
 
+def test_a_tf1_hub_module_has_no_saver_and_no_tags(tf, v1, tmp_path):
+    from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
+
+    table = v1.get_variable("table", [10, 4], partitioner=v1.fixed_size_partitioner(3))
+    ids = v1.placeholder(v1.int64, [None])
+    rows = v1.nn.embedding_lookup(table, ids, "div")
+    plain, training = v1.train.export_meta_graph(), v1.MetaGraphDef()
+    plain.signature_def["default"].CopyFrom(
+        v1.saved_model.predict_signature_def({"ids": ids}, {"default": rows})
+    )
+    training.graph_def.CopyFrom(plain.graph_def)
+    training.meta_info_def.tags.append("train")
+    module = SavedModel(saved_model_schema_version=1, meta_graphs=[training, plain])
+    (tmp_path / "saved_model.pb").write_bytes(module.SerializeToString())
+    (tmp_path / "tfhub_module.pb").write_bytes(b"\x08\x03")
+    evaluate(v1, v1.global_variables_initializer())
+    prefix = str(tmp_path / "variables/variables")
+    v1.train.Saver().save(v1.get_default_session(), prefix, write_meta_graph=False)
+
+    found = tfckpt.load_model(tmp_path).signatures["default"]([9, 0, 5])
+    assert_close(found.values(), [evaluate(v1, rows, {ids: [9, 0, 5]})])
+
+
+def test_batching_and_temporary_variables(tf):
+    def build(x):
+        scratch = tf.raw_ops.TemporaryVariable(shape=[5, 4], dtype=tf.float32, var_name="sum")
+        total = tf.raw_ops.AssignAdd(ref=tf.raw_ops.Assign(ref=scratch, value=x), value=x)
+        bounds = {"begin": [1], "end": [2], "strides": [1], "shrink_axis_mask": 1}
+        total = tf.raw_ops.StridedSliceAssign(ref=total, value=x[4], **bounds)
+        total = tf.raw_ops.DestroyTemporaryVariable(ref=total, var_name="sum")
+        return tf.nondifferentiable_batch_function(1, 8, 0)(lambda rows: rows * total)(x)
+
+    assert_close(*both_runs(tf, build, X))
+
+
 def test_tags_choose_a_graph(v1, tmp_path):
     x = v1.placeholder(v1.float32, [])
     builder = export(v1, tmp_path / "m", {"x": x}, {"y": x * 2})

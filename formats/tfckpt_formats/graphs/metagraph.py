@@ -53,6 +53,7 @@ class MetaGraph:
     restore_path: Ref | None = None  # The tensor that tells it the checkpoint's path.
     initializers: tuple[str, ...] = ()  # Nodes to run after that.
     assets: Mapping[Ref, bytes] = field(default_factory=dict)  # Tensors to feed with these files.
+    partitions: Mapping[str, tuple[str, str]] = field(default_factory=dict)  # Key and slice.
     trainable: frozenset[str] | None = None  # TF1: variable nodes, if the graph lists them.
     frozen_objects: frozenset[int] = frozenset()  # TF2: variables that are not trainable, by id.
     object_based: bool = False
@@ -61,8 +62,10 @@ class MetaGraph:
 def decode_metagraph(message: Any) -> MetaGraph:
     collections, signatures = message.collection_def, message.signature_def
     saver = message.saver_def
+    graph = decode_graph(message.graph_def)
+    local = [parse_ref(v.initializer_name).node for v in _variables(collections["local_variables"])]
     return MetaGraph(
-        graph=decode_graph(message.graph_def),
+        graph=graph,
         tags=tuple(message.meta_info_def.tags),
         signatures={
             name: _decode_signature(signatures[name])
@@ -71,8 +74,9 @@ def decode_metagraph(message: Any) -> MetaGraph:
         },
         restore=parse_ref(saver.restore_op_name).node,
         restore_path=parse_ref(saver.filename_tensor_name) if saver.filename_tensor_name else None,
-        initializers=_initializers(message),
+        initializers=(*_initializers(message), *filter(graph.nodes.__contains__, local)),
         assets=_assets(message),
+        partitions=_partitions(collections["variables"]),
         trainable=_trainable(collections),
         frozen_objects=frozenset(
             place
@@ -111,8 +115,6 @@ def _initializers(message: Any) -> tuple[str, ...]:
         names += [info.name for info in message.signature_def[_INIT_SIGNATURE].outputs.values()]
     for collection in _INIT_COLLECTIONS:
         names = names or list(message.collection_def[collection].node_list.value)
-    local = _variables(message.collection_def["local_variables"])
-    names += [variable.initializer_name for variable in local if variable.initializer_name]
     return tuple(parse_ref(name).node for name in names)
 
 
@@ -126,6 +128,17 @@ def _assets(message: Any) -> dict[Ref, bytes]:
     for file in unpacked("serving_assets", "AssetFile"):
         assets[parse_ref(file.tensor_binding.tensor_name)] = file.filename
     return assets
+
+
+def _partitions(collection: Any) -> dict[str, tuple[str, str]]:
+    """The key of each variable node that is a partition, and its slice as restore ops spell it."""
+    found = {}
+    for variable in _variables(collection):
+        if (info := variable.save_slice_info_def).full_name:
+            extents = map("{},{}".format, info.var_offset, info.var_shape)
+            text = " ".join([*map(str, info.full_shape), ":".join(extents)])
+            found[parse_ref(variable.variable_name).node] = info.full_name, text
+    return found
 
 
 def _trainable(collections: Any) -> frozenset[str] | None:

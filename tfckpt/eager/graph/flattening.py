@@ -13,7 +13,7 @@ from tfckpt.eager.graph.outputs import flat_position
 from tfckpt_formats.errors import DataLossError
 from tfckpt_formats.graphs.structure import Function, Graph, Node, Ref
 
-CALLS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
+CALLS = frozenset({"PartitionedCall", "StatefulPartitionedCall", "BatchFunction"})
 PLACEHOLDERS = frozenset({"Placeholder", "PlaceholderV2", "PlaceholderWithDefault"})
 
 

@@ -33,9 +33,12 @@ RENAMED = {
     },
     **{f"Batch{name}{rank}": name + rank for name in ("FFT", "IFFT") for rank in ("", "2D", "3D")},
     "Variable": "VariableV2",
+    "HostConst": "Const",
+    "DestroyTemporaryVariable": "Identity",
 }
 
 _UPDATES = {
+    "StridedSliceAssign": "ResourceStridedSliceAssign",
     **{f"Assign{verb}": f"Assign{verb}VariableOp" for verb in ("", "Add", "Sub")},
     **{
         f"Scatter{verb}": f"ResourceScatter{verb}"
@@ -54,7 +57,8 @@ _UPDATES = {
     },
 }
 _CARRIERS = frozenset({"RefIdentity", "RefEnter", "RefExit", "RefNextIteration", "RefSwitch"})
-_GIVERS = frozenset({"VariableV2", "RefMerge", *_UPDATES, *_CARRIERS})
+_SOURCES = frozenset({"VariableV2", "TemporaryVariable"})
+_GIVERS = frozenset({"RefMerge", *_SOURCES, *_UPDATES, *_CARRIERS})
 
 
 def gives_reference(op: str, attrs: Mapping[str, Any], position: int) -> bool:
@@ -68,12 +72,18 @@ def references_taken(op: str, inputs: int) -> int:
     """How many of an op's first inputs it takes by reference."""
     if op == "RefMerge":
         return inputs
-    return int((op in _GIVERS and op != "VariableV2") or op == "IsVariableInitialized")
+    return int((op in _GIVERS and op not in _SOURCES) or op == "IsVariableInitialized")
 
 
-def _update(op: str, run: Callable[..., Any], _: object, handle: Tensor, *rest: Tensor) -> Tensor:
-    run(op, handle, *rest)
+def _update(
+    op: str, run: Callable[..., Any], attrs: Mapping[str, Any], handle: Tensor, *rest: Tensor
+) -> Tensor:
+    run(op, handle, *rest, **{name: attrs[name] for name in attrs if name.endswith("_mask")})
     return handle
+
+
+def _temporary_variable(_: object, attrs: Mapping[str, Any]) -> Any:
+    return execute("VarHandleOp", dtype=attrs.get("dtype"), shape=None)
 
 
 def _unpack_into_array(_: object, __: object, handle: Tensor, value: Tensor, flow: Tensor) -> Any:
@@ -90,6 +100,7 @@ def _pack_array(_: object, attrs: Mapping[str, Any], handle: Tensor, flow: Tenso
 REWRITTEN: dict[str, Callable[..., Tensor]] = {
     **{name: partial(_update, op) for name, op in _UPDATES.items()},
     "IsVariableInitialized": lambda run, _, handle: run("VarIsInitializedOp", handle),
+    "TemporaryVariable": _temporary_variable,
     "TensorArrayUnpack": _unpack_into_array,
     "TensorArrayPack": _pack_array,
 }

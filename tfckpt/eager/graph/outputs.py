@@ -25,6 +25,7 @@ _UNDEFINED = _SINGLE | {
     "RestoreV2",
     "PartitionedCall",
     "StatefulPartitionedCall",
+    "BatchFunction",
 }
 _SECOND_OUTPUTS = ("output_true", "value_index")
 _SCALARS_SINCE = 22  # Older producers wrote an unknown shape as they did a scalar's.

@@ -42,7 +42,7 @@ def supported_ops() -> list[str]:
     """Every op that a graph may use: those of the registry, and those that only graphs have."""
     registered = set(list_ops())
     renamed = {old for old, new in legacy.RENAMED.items() if new in registered}
-    own = {"Const", "Variable", "VariableV2", *_UNFED, *CALLS, *PASSING, *CONTROL_FLOW}
+    own = {"Const", "HostConst", "Variable", "VariableV2", *_UNFED, *CALLS, *PASSING, *CONTROL_FLOW}
     return sorted(registered | renamed | own | set(legacy.REWRITTEN))
 
 
@@ -204,6 +204,7 @@ class Planner:
             plans = self._loop_plans(cond, body, used)
             plan.callees += plans
             return dict(zip(("cond", "body"), plans, strict=True))
+        names: Sequence[object]
         if work.op in IFS:
             names = (attrs.get("then_branch"), attrs.get("else_branch"))
         elif work.op in CASES:

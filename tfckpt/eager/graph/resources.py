@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from tfckpt.eager import context
 from tfckpt.eager.buffers import Buffer
 from tfckpt.eager.dispatch import execute, prepare
 from tfckpt.eager.graph.flattening import Work
+from tfckpt.eager.graph.kernels import Kernel
 from tfckpt.eager.tensor import Tensor, unwrap, wrap
 from tfckpt.eager.variables import Variable
 from tfckpt_formats import dtypes
@@ -73,23 +74,22 @@ def declared_dtype(variable: Work) -> DType:
     return dtype
 
 
-def run_on_variable(op: str, handle: Tensor, *rest: Tensor) -> Any:
-    """Run an op that needs no attributes on a variable or a partition."""
+def run_on_variable(op: str, handle: Tensor, *rest: Tensor, **attrs: Any) -> Any:
+    """Run an op on a variable or a partition, whose dtype need not be known."""
+    if op == "ReadVariableOp":
+        attrs["dtype"] = getattr(unwrap(handle), "dtype", None)
 
     def run(inputs: Sequence[Tensor]) -> list[Tensor]:
-        dtype = getattr(unwrap(inputs[0]), "dtype", None)
-        result = execute(op, *inputs, **({"dtype": dtype} if op == "ReadVariableOp" else {}))
+        result = execute(op, *inputs, **attrs)
         return [] if result is None else [result]
 
     return next(iter(taking_parts(op, run)([handle, *rest])), None)
 
 
-def taking_parts(
-    op: str, run: Callable[[Sequence[Tensor]], list[Tensor]]
-) -> Callable[[Sequence[Tensor]], list[Tensor]]:
+def taking_parts(op: str, run: Kernel) -> Kernel:
     """Let an op on a variable work on a partition too. Gradients reach the whole variable."""
 
-    def run_on_part(inputs: Sequence[Tensor]) -> list[Tensor]:
+    def run_on_part(inputs: Sequence[Tensor]) -> Sequence[Tensor]:
         part = unwrap(inputs[0]) if inputs and inputs[0].dtype is dtypes.resource else None
         if not isinstance(part, Part):
             return run(inputs)

@@ -65,10 +65,11 @@ class Restorer:
         return Variables(dict(sorted(self._variables.items())), self._checkpoint), rest
 
     def _by_name(self) -> list[Work]:
-        """With no saver in the graph, TensorFlow takes each variable's name for its key."""
+        """With no saver in the graph, as in a TF1 Hub module, a variable's name is its key."""
         for node in self._model.graph.nodes.values():
             if node.op in VARIABLES or node.op == "Variable":
-                self._bind(Work(node.name, "VariableV2", node.attrs), _Wanted(node.name, ""))
+                wanted = _Wanted(*self._model.partitions.get(node.name, (node.name, "")))
+                self._bind(Work(node.name, "VariableV2", node.attrs), wanted)
         return []
 
     def _follow(self, restore: str) -> list[Work]:

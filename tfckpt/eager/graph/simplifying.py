@@ -7,7 +7,7 @@ that depends on it, up to a `Merge`. A node that vanishes hands that dependence 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain
@@ -159,7 +159,8 @@ class Simplifier:
             return self._merged(work)
         if op == "ControlTrigger":
             return _Known(())
-        inputs, gates = [], []
+        inputs: list[Value] = []
+        gates: list[Value] = []
         for edge in work.inputs:
             value, inherited = self._use(edge)
             inputs.append(value)
@@ -267,12 +268,11 @@ def _constant(value: Any) -> Value:
 def _folded(work: Work, inputs: list[Tensor]) -> list[Value] | None:
     # An op that fails may be in a branch that is never taken. If not, it fails again when run.
     with suppress(CheckpointError):
-        run: Callable[..., list[Tensor]] = guarded_kernel(work, [True] * len(inputs))
-        outputs = run(inputs)
+        outputs = guarded_kernel(work, [True] * len(inputs))(inputs)
         if _bytes_of(outputs) <= max(_MOST_FOLDED_BYTES, _bytes_of(inputs)):
             return [Value(None, output, steady=True) for output in outputs]
     return None
 
 
-def _bytes_of(tensors: list[Tensor]) -> int:
+def _bytes_of(tensors: Sequence[Tensor]) -> int:
     return sum(getattr(unwrap(tensor), "nbytes", 0) for tensor in tensors)

@@ -61,7 +61,7 @@ class _Loop(NamedTuple):
     first_turn_only: list[int]
     carried: list[int]
 
-    def __call__(self, values: Values) -> Sequence[Any]:
+    def run(self, values: Values) -> Sequence[Any]:
         for slot in self.carried:
             values[slot] = DEAD
         run_steps(self.enters, values)
@@ -149,7 +149,7 @@ class Layout:
         )
         entered = [slot for built in enters.values() for slot in built.writes]
         reads = [slot for built in (*enters.values(), *body) for slot in built.reads]
-        step = Step(loop, _everything, None, (), [], tasks[0].work.name)
+        step = Step(loop.run, _everything, None, (), [], tasks[0].work.name)
         return _Built(step, reads, left + carried + entered)
 
 

@@ -219,7 +219,7 @@ def _identity(leaf: Any) -> Hashable:
     if isinstance(leaf, TensorSpec):
         return leaf
     if isinstance(leaf, int | float | complex | str | bytes):
-        return type(leaf), repr(leaf)  # Since 1 == 1.0 == True, 0.0 == -0.0, and nan != nan.
+        return type(leaf).__name__, repr(leaf)  # Since 1 == 1.0 == True, and nan != nan.
     if isinstance(leaf, Hashable) and not hasattr(leaf, "__array__"):
         return leaf
     return id(leaf)
@@ -231,7 +231,7 @@ def _fitted(pattern: dict[str, Any], arguments: dict[str, Any]) -> Any:
 
 def _leaves(pattern: dict[str, Any], arguments: dict[str, Any]) -> list[Any]:
     """The arguments at the pattern's leaves: a tensor that fits for each spec."""
-    found = []
+    found: list[Any] = []
     for name, expected in pattern.items():
         try:
             leaves = nest.leaves_like(expected, arguments[name])

@@ -107,7 +107,7 @@ def stacked(items: Mapping[int, Tensor], indices: Sequence[int], element: Elemen
     if first := next(([items[index]] for index in indices if index in items), None):
         element = element.narrowed(first[0].shape)
     if is_known(element.shape):
-        check_size((len(indices), *element.shape), element.dtype)  # type: ignore[misc, arg-type]
+        check_size((len(indices), *element.shape), element.dtype)  # type: ignore[misc]
     blank = None if all(index in items for index in indices) else element.zeros()
     return execute("Pack", [items.get(index, blank) for index in indices])  # type: ignore[no-any-return]
 
