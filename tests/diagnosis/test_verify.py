@@ -127,7 +127,8 @@ def test_swapped_shards_point_to_each_other(tmp_path):
 def test_an_impostor_is_named(tmp_path, kind, name, suffix):
     path = tfckpt.save(tmp_path / name, weights(), format="v1" if name == "m.ckpt" else None)
     Path(path + suffix).write_bytes(IMPOSTORS[kind])
-    assert (only_fault(path).kind, only_fault(path).file) == (kind, path + suffix)
+    for given in (path, tmp_path) if name != "m.safetensors" else (path,):
+        assert (only_fault(given).kind, only_fault(given).file) == (kind, path + suffix)
 
 
 def test_a_tensor_that_looks_like_a_page_is_no_impostor(tmp_path):
@@ -172,6 +173,13 @@ def test_a_missing_index(prefix):
 def test_accidents_of_a_v1_file(v1_file, damage, kind, hit):
     damage(v1_file)
     assert (only_fault(v1_file).kind, only_fault(v1_file).tensors) == (kind, hit)
+
+
+def test_a_cut_in_a_v1_files_first_block_is_measured_by_its_listing(tmp_path):
+    path = tfckpt.save(tmp_path / "m", weights(), format="v1")
+    os.truncate(path, 4400)
+    assert (only_fault(path).kind, only_fault(path).tensors) == ("truncated", NAMES)
+    assert "at least 10,000 bytes" in only_fault(path).cause
 
 
 def test_a_renamed_v1_shard(tmp_path):
@@ -234,7 +242,14 @@ def test_other_formats(tmp_path, suffix):
     else:
         assert "no checksum" in verdict.notes[0]
     os.truncate(path, os.path.getsize(path) - 3000)
-    assert only_fault(path).file == path
+    assert (only_fault(path).kind, only_fault(path).file) == ("truncated", path)
+    assert suffix == ".npz" or "3,000 bytes" in only_fault(path).cause
+
+
+def test_a_missing_safetensors_shard_names_its_tensors(tmp_path):
+    path = tfckpt.save(tmp_path / "m.safetensors", weights(), max_shard_size=7200)
+    os.remove(tmp_path / "m-00002-of-00002.safetensors")
+    assert (only_fault(path).kind, only_fault(path).tensors) == ("missing", NAMES[6:])
 
 
 def test_the_command(cli, prefix, tmp_path):

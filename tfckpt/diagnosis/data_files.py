@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import lru_cache
 
 from tfckpt.diagnosis.siblings import needed_size, right_file, right_index
 from tfckpt.diagnosis.zeros import Span, joined, zero_runs, zeros_fault
@@ -93,6 +94,7 @@ def _zeroed(file: File, wrong: Sequence[Claim]) -> tuple[list[Span], set[Claim]]
     return runs, zeroed
 
 
+@lru_cache(maxsize=256)
 def _checksum_of_zeros(size: int) -> int:
     """Zeros only shift the CRC's register, which is inverted before and after."""
     return checksum.mask(checksum.join(0xFFFFFFFF, 0xFFFFFFFF, size))

@@ -18,7 +18,7 @@ from tfckpt.saving import Destination
 from tfckpt_formats import dtypes
 from tfckpt_formats.bundle import INDEX_SUFFIX, prefix_of_member
 from tfckpt_formats.checkpoint import OBJECT_GRAPH_KEY, Checkpoint
-from tfckpt_formats.errors import DataLossError, InvalidArgumentError
+from tfckpt_formats.errors import DataLossError, InvalidArgumentError, UnsupportedError, some_of
 from tfckpt_formats.faults import Fault
 from tfckpt_formats.locating import Found
 from tfckpt_formats.storage import Location, PathLike, StorageOptions, location_of
@@ -79,6 +79,11 @@ def salvage(
         if faults and not rescue.kept.keys() - {OBJECT_GRAPH_KEY}:
             raise DataLossError(f"nothing can be salvaged, so nothing was written. {faults[0]}")
         result = _with_true_graph(source.holding(rescue.kept.values()))
+        if refused := destination.refusals(result):
+            raise UnsupportedError(
+                f"{destination.target}: {destination.format.name} cannot hold {some_of(refused)}. "
+                "Salvage to a V2 prefix, and convert that."
+            )
         path = destination.write(result, overwrite=force, progress=stage(progress, 1, 2))
     notes = examination.notes() + rescue.notes()
     unknown_losses = older is None and examination.remains.may_hide_names

@@ -1,9 +1,12 @@
 """Choosing the checkpoint to examine, even if the folder's state file is at fault."""
 
+import re
+from contextlib import closing
 from typing import NamedTuple
 
 from tfckpt_formats.errors import CheckpointError, DataLossError, MissingFileError, some_of
 from tfckpt_formats.faults import Fault, fault_of
+from tfckpt_formats.impostors import impostor
 from tfckpt_formats.locating import Found, checkpoints_in, follow_state_path, locate, saved_as
 from tfckpt_formats.state_file import STATE_FILE, read_state
 from tfckpt_formats.storage import Location
@@ -43,8 +46,16 @@ def _state_findings(location: Location) -> tuple[list[Fault], list[str]]:
         present = some_of(found.location.name for found in reversed(checkpoints_in(folder)))
         remedy = "Copy that checkpoint's files too"
         remedy += f", or name one that is there: {present}" if present else ""
-        faults.append(Fault("state-file", str(location), cause, remedy=remedy))
+        fault = Fault("state-file", str(location), cause, remedy=remedy)
+        faults.append(_impostor_at(folder.child(re.split(r"[/\\]", state.latest)[-1])) or fault)
     older = [path for path in state.paths if path != state.latest]
     if gone := [path for path in older[-100:] if not follow_state_path(folder, path)]:
         notes.append(f"{location} also lists earlier saves that are not there: {some_of(gone)}.")
     return faults, notes
+
+
+def _impostor_at(location: Location) -> Fault | None:
+    if not location.is_file():
+        return None
+    with closing(location.open()) as file:
+        return impostor(file)

@@ -12,7 +12,7 @@ from tfckpt_formats.messages import decode_name, slice_key_owner
 from tfckpt_formats.recovery.surviving_table import Gap, SurvivingTable
 from tfckpt_formats.slices import StoredSlice
 from tfckpt_formats.table import FOOTER_BYTES, is_table
-from tfckpt_formats.v1.values import RAW_FIELDS
+from tfckpt_formats.v1.values import least_stored_bytes
 
 _SALVAGE_ALL = "Every tensor's entry is still sound, so `tfckpt salvage` writes a whole copy"
 _SLACK_BYTES = 40  # By which a run may differ from a slice or a row that is zero by right.
@@ -26,9 +26,7 @@ class Casualty(NamedTuple):
 
     @property
     def least_bytes(self) -> int:
-        if self.values is None:
-            return 0
-        return self.values.nbytes if self.values.dtype.name in RAW_FIELDS else self.values.box.size
+        return least_stored_bytes(self.values.dtype, self.values.box.size) if self.values else 0
 
 
 def diagnose_table(
@@ -45,7 +43,7 @@ def diagnose_table(
     for gap in table.gaps:
         if table.fault and gap.end == file.size:
             least_size = gap.start + sum(each.least_bytes for each in in_gap[gap])
-            fault = _lost_end(table, gap.start, least_size)
+            fault = _lost_end(table, gap.start, max(least_size, table.least_size))
         else:
             fault = _damaged_blocks(table, gap, in_gap[gap], is_index)
         unnamed = f"; {_held_by(gap)} are lost" if is_index or gap.after is None else ""

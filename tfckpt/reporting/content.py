@@ -12,7 +12,6 @@ from tfckpt.text import printable
 from tfckpt_formats.checkpoint import is_bookkeeping
 from tfckpt_formats.stored import StoredTensor
 
-_COLUMNS = ("name", "variable", "dtype", "shape", "count", "bytes", "role", "slices", "values")
 _FIGURES = ("min", "max", "mean", "std", "norm")
 
 
@@ -21,7 +20,6 @@ def overview(found: Listing, shard_count: int, comparison: Comparison | None) ->
         "path": printable(found.path),
         "format": found.format,
         "shards": shard_count,
-        "columns": _COLUMNS,
         "comparison": None if comparison is None else _compared(comparison),
     }
 

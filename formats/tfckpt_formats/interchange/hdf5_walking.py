@@ -1,6 +1,7 @@
 """Opening an HDF5 file and walking its links, without following any that leaves the file."""
 
 import io
+import re
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -48,9 +49,14 @@ class _HeapCheckingStream:
 
 
 def opened(file: File) -> Any:
-    root = h5py.File(
-        _HeapCheckingStream(file), "r", rdcc_nbytes=_CHUNK_CACHE_BYTES, rdcc_nslots=10_007
-    )
+    try:
+        root = h5py.File(
+            _HeapCheckingStream(file), "r", rdcc_nbytes=_CHUNK_CACHE_BYTES, rdcc_nslots=10_007
+        )
+    except OSError as error:
+        if saved_size := re.search(r"truncated file.*stored_eof = (\d+)", str(error)):
+            file.require(int(saved_size[1]))
+        raise
     bound_metadata_cache(root)
     return root
 

@@ -8,6 +8,7 @@ The shards are whole files of their format. Keras maps groups, and the others si
 import re
 import zlib
 from collections import defaultdict
+from dataclasses import replace
 from typing import Protocol, cast
 
 from tfckpt_formats import limits, registry
@@ -39,7 +40,10 @@ def read(index: Location, *, verify: bool = True) -> Checkpoint:
                 united.files.append(file)
                 _unite(united, _shard(location, file, keys, verify))
             except (DataLossError, MissingFileError) as error:
-                united.faults.append(fault_of(error) or Fault("index", str(location), str(error)))
+                fault = fault_of(error) or Fault("index", str(location), str(error))
+                # A Keras index lists groups, and not tensors.
+                held = () if name.endswith(".h5") else tuple(keys)
+                united.faults.append(replace(fault, tensors=fault.tensors or held))
     except BaseException:
         united.close()
         raise

@@ -32,10 +32,18 @@ def members(archive: File) -> list["Member"]:
     except CheckpointError:
         raise
     except (zipfile.BadZipFile, ValueError, OSError, NotImplementedError, OverflowError) as error:
+        if _is_cut_off(archive):
+            cause = f"it is truncated: it ends after {archive.size:,} bytes, with no zip directory"
+            raise Fault("truncated", archive.path, cause).error() from None
         raise MalformedError(f"its zip directory is truncated or corrupt ({error})") from None
     # Stored members count too, since a directory can list the same bytes many times.
     require_modest_expansion(archive, ((info.file_size, info.filename) for info in infos))
     return [_member(archive, info) for info in infos]
+
+
+def _is_cut_off(archive: File) -> bool:
+    starts_right = archive.read(0, min(archive.size, 4)) == b"PK\x03\x04"
+    return starts_right and not zipfile.is_zipfile(archive.stream())
 
 
 def _member(archive: File, info: zipfile.ZipInfo) -> "Member":

@@ -25,8 +25,10 @@ class Remains:
     @property
     def may_hide_names(self) -> bool:
         """Whether tensors may be lost of which not even the names are known."""
-        holed = self.checkpoint.format == "v2" and any(t.gaps for t in self.tables.values())
-        return holed or not self.is_fully_listed
+        if any(not fault.tensors for fault in self.checkpoint.faults):
+            return True
+        is_index = self.checkpoint.format == "v2"
+        return any(table.gaps if is_index else table.lost(b"") for table in self.tables.values())
 
     def may_have_held(self, name: str) -> bool:
         """Whether a name that is not listed could have been lost with a part of the listing."""

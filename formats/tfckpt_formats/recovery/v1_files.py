@@ -19,7 +19,13 @@ from tfckpt_formats.storage import File, Location
 from tfckpt_formats.stored import StoredTensor
 from tfckpt_formats.v1.reading import list_file, listed_in, read_files
 from tfckpt_formats.v1.table_slice import TableSlice, ValueFinder
-from tfckpt_formats.v1.values import FIELDS, RAW_FIELDS, decode_values, sole_dtype
+from tfckpt_formats.v1.values import (
+    FIELDS,
+    RAW_FIELDS,
+    decode_values,
+    least_stored_bytes,
+    sole_dtype,
+)
 from tfckpt_formats.wire import Bytes
 
 
@@ -55,6 +61,10 @@ def _relisted(
     """The tensors of a file whose listing is damaged, and every name that shows in it."""
     finder = ValueFinder(table, True)
     rumoured = {tensor.name: tensor for tensor in _unchecked_listing(table, finder, shard)}
+    parts = (part for tensor in rumoured.values() for part in tensor.slices)
+    described = sum(least_stored_bytes(part.dtype, part.box.size) for part in parts)
+    if table.fault and not table.least_size and described > table.file.size:
+        table.least_size = described
     slices: dict[str, list[StoredSlice]] = defaultdict(list)
     kinds: dict[str, StoredTensor] = {}
     names = dict.fromkeys(rumoured)

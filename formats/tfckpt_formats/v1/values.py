@@ -19,6 +19,10 @@ FIELDS = RAW_FIELDS | dict.fromkeys(_SMALL_INTEGERS, 7)
 FIELDS |= {"string": 8, "int64": 10, "bool": 11, "float16": 13}
 
 
+def least_stored_bytes(dtype: DType, count: int) -> int:
+    return count * (dtype.size if dtype.name in RAW_FIELDS else 1)
+
+
 def sole_dtype(field: int) -> DType | None:
     """The dtype whose values a field holds, unless several share it."""
     names = [name for name, number in FIELDS.items() if number == field]

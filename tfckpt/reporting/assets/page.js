@@ -1,20 +1,21 @@
 // Fills the page from its data.
 
 const FIGURES = ["min", "max", "mean", "std", "norm"];
-const VALUES = [...FIGURES, "zeros", "nan", "inf", "histogram"];
 const TALLIED = { shape: "in shape", dtype: "in dtype", values: "in values" };
 const PICTURES_AT_ONCE = 12;
 
 const [report, ...rows] = JSON.parse(byId("data").textContent);
 const tensors = rows.map(tensorOf);
-const nonFinite = (tensor) => (tensor.values ? tensor.nan + tensor.inf : null);
+const nonFinite = (tensor) => (tensor.measured ? tensor.nan + tensor.inf : null);
 
-function tensorOf(row) {
-  const tensor = {};
-  report.columns.forEach((column, position) => (tensor[column] = row[position]));
-  tensor.values?.forEach((value, position) => (tensor[VALUES[position]] = value));
-  tensor.parts = tensor.name.replace(/\/\.ATTRIBUTES\/VARIABLE_VALUE$/, "").split("/", 64);
-  return tensor;
+// The rows are those of `tensor_rows` in content.py.
+function tensorOf([name, variable, dtype, shape, count, bytes, role, slices, values]) {
+  const [min, max, mean, std, norm, zeros, nan, inf, histogram] = values ?? [];
+  const parts = name.replace(/\/\.ATTRIBUTES\/VARIABLE_VALUE$/, "").split("/", 64);
+  return {
+    name, variable, dtype, shape, count, bytes, role, slices, parts,
+    measured: values !== null, min, max, mean, std, norm, zeros, nan, inf, histogram,
+  };
 }
 
 function showHeader() {
@@ -30,7 +31,7 @@ function showHeader() {
     fact("Format", report.format || "in memory"),
     fact("Shards", counted(report.shards)),
   ];
-  if (tensors.some((tensor) => tensor.values)) {
+  if (tensors.some((tensor) => tensor.measured)) {
     const bad = tensors.filter(nonFinite).length;
     facts.push(fact("NaN or infinity", bad ? countOf(bad, "tensor") : "None", bad ? "bad" : "good"));
   }
@@ -48,7 +49,7 @@ function showDetail(tensor) {
     fact("Size", sizeText(tensor.bytes)),
     fact("Role", ROLES[tensor.role]),
   ];
-  if (tensor.values) {
+  if (tensor.measured) {
     facts.push(
       ...FIGURES.map((figure) => fact(capitalised(figure), tensor[figure] || "–")),
       fact("Zeros", `${counted(tensor.zeros)} (${percent(tensor.zeros, tensor.count)})`),
@@ -77,14 +78,14 @@ function tensorColumns() {
     { title: "Shape", className: "tight", key: (t) => t.count, cell: (t) => shapeText(t.shape) },
     number("Size", (t) => t.bytes, (t) => sizeText(t.bytes)),
   ];
-  if (!tensors.some((tensor) => tensor.values)) return columns;
+  if (!tensors.some((tensor) => tensor.measured)) return columns;
   const figure = (text) => (text ? Number(text.replace("inf", "Infinity")) : null);
   return [
     ...columns,
     ...FIGURES.map((f) => number(capitalised(f), (t) => figure(t[f]), (t) => brief(t[f] ?? ""))),
     number(
       "Zeros",
-      (t) => (t.values ? t.zeros / t.count : null),
+      (t) => (t.measured ? t.zeros / t.count : null),
       (t) => (t.zeros ? percent(t.zeros, t.count) : ""),
     ),
     number("NaN, inf", nonFinite, (t) => element("span", "bad", nonFiniteText(t))),
