@@ -75,8 +75,19 @@ class Batch:
         unbatched = int(not self._shape)
         results = []
         for key, dtype in zip(keys, dtypes, strict=True):
-            indices, values, shape = layouts.as_sparse(*self._flat(key, dtype))
-            results.append((indices[:, unbatched:], values, shape[unbatched:]))
+            # Served batches are small, and on those NumPy's calls cost more than Python's loops.
+            indices: list[int] = []
+            values: list[Any] = []
+            width = 0
+            for number, row in enumerate(self._rows(key, dtype)):
+                if row:
+                    values += row
+                    width = max(width, len(row))
+                    for column in range(len(row)):
+                        indices += number, column
+            pairs = np.array(indices, np.int64).reshape(-1, 2)
+            shape = np.array([*self._shape, width], np.int64)
+            results.append((pairs[:, unbatched:], np.array(values, dtype.numpy), shape))
         return by_output(results, 3)
 
     def ragged(self, keys: Sequence[str], dtypes: Sequence[DType]) -> list[list[Array]]:

@@ -5,6 +5,7 @@ Rows of uneven length are flat values plus `splits`: row i is `values[splits[i] 
 
 import itertools
 from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from tfckpt.eager.registry import Array
 from tfckpt.eager.specs import Shape, TensorSpec
 from tfckpt.eager.tensor import Tensor
 from tfckpt_formats import dtypes
+
+_as_dtype = cache(dtypes.as_dtype)
 
 
 def scalar(value: Array, name: str) -> Any:
@@ -30,8 +33,8 @@ def require_rank(value: Array | TensorSpec, rank: int, name: str) -> None:
 
 def require_below(indices: Array, bound: Any, name: str) -> None:
     """Refuse indices outside [0, bound), where NumPy would count from the end."""
-    outside = (indices < 0) | (indices >= bound)
-    if outside.any():
+    outside = indices.astype(np.uint64) >= bound
+    if np.count_nonzero(outside):
         first = indices[np.nonzero(outside)[0][0]] if indices.ndim else indices
         raise ValueError(f"{name} has {first.tolist()}, out of bounds for {np.ravel(bound)}")
 
@@ -39,9 +42,9 @@ def require_below(indices: Array, bound: Any, name: str) -> None:
 def require_room(shape: Iterable[Any], dtype: Any) -> tuple[int, ...]:
     """Check a shape that a model asks for, before anything of that size is allocated."""
     sizes = tuple(map(int, shape))
-    if min(sizes, default=0) < 0:
+    if sizes and min(sizes) < 0:
         raise ValueError(f"the shape {list(sizes)} has a negative size")
-    check_size(sizes, dtypes.as_dtype(dtype))
+    check_size(sizes, _as_dtype(dtype))
     return sizes
 
 
@@ -116,6 +119,11 @@ def as_sparse(values: Array, lengths: Array) -> tuple[Array, Array, Array]:
     indices = np.empty((len(values), 2), np.int64)
     indices[:, 0], indices[:, 1] = coordinates(lengths)
     return indices, values, np.array([len(lengths), lengths.max(initial=0)])
+
+
+def is_rising(values: Array, *, strictly: bool) -> bool:
+    falls = values[1:] <= values[:-1] if strictly else values[1:] < values[:-1]
+    return not np.count_nonzero(falls)
 
 
 def require_sparse(indices: Array, values: Array, shape: Array) -> None:

@@ -1,6 +1,7 @@
 """Rearranging sparse tensors, each given as its indices, values and dense shape."""
 
 import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -39,20 +40,21 @@ def _to_dense(
     indices: Array, shape: Array, values: Array, default: Array, *, validate_indices: bool = True
 ) -> Array:
     indices = indices if indices.ndim == 2 else indices.reshape(-1, 1)
-    layouts.require_sparse(indices, np.broadcast_to(values, len(indices)), shape)
+    values = values if values.ndim else values.repeat(len(indices))
+    layouts.require_sparse(indices, values, shape)
     layouts.require_rank(default, 0, "default_value")
     layouts.require_below(indices, shape, "sparse_indices")
-    dense = layouts.filled(shape, values.dtype, default)
-    offsets = indices @ _strides(dense.shape)
-    if validate_indices and (unordered := offsets[1:] <= offsets[:-1]).any():
-        raise ValueError(
-            f"the index {indices[unordered.argmax() + 1].tolist()} is repeated or out of order"
-        )
-    dense.reshape(-1)[offsets] = values
+    dense = layouts.filled(shape.tolist(), values.dtype, default)
+    offsets = indices.dot(_strides(dense.shape))
+    if validate_indices and not layouts.is_rising(offsets, strictly=True):
+        culprit = indices[(np.diff(offsets) <= 0).argmax() + 1]
+        raise ValueError(f"the index {culprit.tolist()} is repeated or out of order")
+    dense.ravel()[offsets] = values
     return dense
 
 
-def _strides(shape: Any) -> Array:
+@lru_cache
+def _strides(shape: tuple[int, ...]) -> Array:
     return np.array([math.prod(shape[axis + 1 :]) for axis in range(len(shape))], np.int64)
 
 
@@ -71,7 +73,7 @@ def _reshape(indices: Array, old_shape: Array, new_shape: Array) -> tuple[Array,
     if new == old and indices.shape[1] == len(old):
         return indices, old_shape
     sizes = np.array(new, np.int64)
-    return (indices @ _strides(old))[:, None] // _strides(new) % sizes, sizes
+    return indices.dot(_strides(tuple(old)))[:, None] // _strides(tuple(new)) % sizes, sizes
 
 
 def fill_rows_grad(call: Call, _: None, g: Tensor, *unused: None) -> Any:
@@ -99,15 +101,15 @@ def fill_empty_rows(
     height, rank = layouts.require_room([shape[0], len(shape)], np.int64)
     rows = indices[:, 0]
     layouts.require_below(rows, height, "indices")
-    empty = np.bincount(rows, minlength=height) == 0
-    if not empty.any() and (rows[1:] >= rows[:-1]).all():
+    empty = np.logical_not(np.bincount(rows, minlength=height))
+    if not np.count_nonzero(empty) and layouts.is_rising(rows, strictly=False):
         return indices, values, empty, np.arange(len(values))
     added = np.zeros((np.count_nonzero(empty), rank), np.int64)
-    added[:, 0] = np.flatnonzero(empty)
+    added[:, 0] = empty.nonzero()[0]
     indices = np.concatenate([indices, added])
-    order = np.argsort(indices[:, 0], kind="stable")
+    order = indices[:, 0].argsort(kind="stable")
     all_values = np.concatenate([values, default.repeat(len(added))])
-    return indices[order], all_values[order], empty, np.argsort(order)[: len(values)]
+    return indices.take(order, 0), all_values[order], empty, order.argsort()[: len(values)]
 
 
 def _selection_grad(name: str) -> Any:

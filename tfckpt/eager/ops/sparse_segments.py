@@ -23,8 +23,8 @@ def _reduce(data: Array, indices: Array, ids: Array, count: Array | None, power:
     if indices.ndim != 1 or indices.shape != ids.shape:
         raise ValueError("indices and segment_ids must be vectors of one length")
     layouts.require_below(indices, len(data), "indices")
-    steps = ids[1:] - ids[:-1]
-    if (steps < 0).any():
+    distinct = layouts.is_rising(ids, strictly=True)
+    if not (distinct or layouts.is_rising(ids, strictly=False)):
         raise ValueError("segment_ids must be sorted")
     needed = int(ids[-1]) + 1 if ids.size else 0
     segments = needed if count is None else layouts.scalar(count, "num_segments")
@@ -32,11 +32,11 @@ def _reduce(data: Array, indices: Array, ids: Array, count: Array | None, power:
         raise ValueError(f"segment_ids must lie in [0, {segments})")
     layouts.require_room([len(indices), *data.shape[1:]], data.dtype)
     rows = data.take(indices, axis=0)
-    if len(ids) == segments and steps.all():
+    if distinct and len(ids) == segments:
         return rows
     result = layouts.filled([segments, *data.shape[1:]], data.dtype)
     if ids.size:
-        bounds = np.concatenate([[0], np.flatnonzero(steps) + 1, [len(ids)]])
+        bounds = np.concatenate([[0], np.flatnonzero(np.diff(ids)) + 1, [len(ids)]])
         sums = np.add.reduceat(rows, bounds[:-1], axis=0)
         result[ids[bounds[:-1]]] = (sums.T / np.diff(bounds) ** power).T if power else sums
     return result
