@@ -75,6 +75,28 @@ def test_tensorflow_reads_the_result_as_whole_tensors(tf, port, tmp_path):
     assert not tfckpt.load_checkpoint(tmp_path / "new")["h.1.qk"].partitioned
 
 
+@pytest.mark.parametrize("name", ["out.safetensors", "out.h5", "out.ckpt"])
+def test_large_tensors_come_out_right_in_any_writers_order(port, tmp_path, name):
+    shapes = {"z": (3001, 2900), "m": (3, 3, 70, 130), **{f"a{n}": (900, 1300) for n in range(9)}}
+    values = {key: generator.random(shape, np.float32) for key, shape in shapes.items()}
+    rules = (
+        "[[rule]]\nmatch = 'm'\ntranspose = [3, 2, 0, 1]\n[[rule]]\nmatch = '.*'\ntranspose = true"
+    )
+    port(rules, values, name, sync=False)
+    found = tfckpt.load(tmp_path / name)
+    assert np.array_equal(found.pop("m"), values.pop("m").transpose(3, 2, 0, 1))
+    assert all(np.array_equal(found[key], value.T) for key, value in values.items())
+
+
+def test_damage_that_is_met_while_reading_ahead_stops_the_port(port, tmp_path):
+    tfckpt.save(tmp_path / "source", {"a": np.ones((300, 300)), "b": np.ones((300, 300))})
+    data = tmp_path / "source.data-00000-of-00001"
+    data.write_bytes(data.read_bytes()[:-1] + b"x")
+    with pytest.raises(tfckpt.DataLossError, match="'b'"):
+        port("[[rule]]\nmatch = '.'\ntranspose = true", tmp_path / "source")
+    assert not (tmp_path / "out.npz").exists()
+
+
 def test_what_no_rule_takes_is_listed_and_nothing_is_written(port, tmp_path):
     with pytest.raises(tfckpt.UnsupportedError) as refusal:
         port("[[rule]]\nmatch = '.*/(q|k|noise)'")

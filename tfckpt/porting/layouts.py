@@ -16,6 +16,7 @@ from tfckpt_formats.stored import StoredTensor, WindowSlice
 # A row of a transposed tensor is spread over all of the source, so each read is a pass over it.
 _BAND_BYTES = 32 << 20
 _STRIP_ROWS = 64  # Of the source, copied together: their cache lines stay until they are used up.
+_PADDING = 16  # Elements.
 
 
 def unpartitioned(tensor: StoredTensor) -> StoredTensor:
@@ -109,8 +110,14 @@ def _contiguous(view: Array) -> Array:
     if view.flags.c_contiguous:
         return view
     out = np.empty(view.shape, view.dtype)
-    for first in range(0, view.shape[-1], _STRIP_ROWS):
-        out[..., first : first + _STRIP_ROWS] = view[..., first : first + _STRIP_ROWS]
+    *others, rows = view.shape
+    # Rows that lie a round number of bytes apart evict each other, so pad them on the way.
+    padded = np.empty((min(rows, _STRIP_ROWS), prod(others) + _PADDING), view.dtype)
+    staged = np.moveaxis(padded[:, :-_PADDING].reshape(-1, *others), 0, -1)
+    for first in range(0, rows, _STRIP_ROWS):
+        strip = staged[..., : rows - first]
+        strip[...] = view[..., first : first + _STRIP_ROWS]
+        out[..., first : first + _STRIP_ROWS] = strip
     return out
 
 

@@ -1,6 +1,7 @@
 """Writing a port: its weights and, for transformers, the small files beside them."""
 
 from tfckpt.porting.plans import Plan, PortReport
+from tfckpt.porting.read_ahead import read_ahead
 from tfckpt.progress import Progress
 from tfckpt.restorability import require_saved_model_loads
 from tfckpt.saving import Destination
@@ -43,7 +44,8 @@ class PortOutput:
         if beside and (stale := self._target.child("tokenizer.json")).is_file():
             plan.note(f"transformers prefers {stale} to a vocabulary. Delete it if it is old.")
         if not dry_run:
-            self._publish(result, plan.files, force, progress)
+            with read_ahead(result) as prepared:
+                self._publish(prepared, plan.files, force, progress)
         files = [str(file) for file in (weights.target, *beside)]
         return plan.report(str(self._target), files, written=not dry_run)
 

@@ -39,6 +39,7 @@ _ARCHITECTURES = {
     "BertModel": _Architecture("AutoModel", {_POOLER}),
 }
 _SETTINGS = ("num_attention_heads", "do_lower_case", "architectures", "id2label", "hidden_act")
+_CAPITALISED_WORD = re.compile(r"^(?![\[<]).*[A-Z]", re.MULTILINE)  # Not [CLS] or <S>.
 _CARRIED = {
     "layer_norm_eps": float,
     "hidden_dropout_prob": float,
@@ -174,7 +175,7 @@ def _add_tokenizer(plan: Plan, config: Config, sizes: dict[str, int]) -> None:
     if lowers is None and (stored := config.beside("tokenizer_config.json")):
         lowers = read_json_object(stored).get("do_lower_case")
     if not isinstance(lowers, bool):
-        lowers = not any(re.search("[A-Z]", token) for token in tokens if token[:1] not in "[<")
+        lowers = not _CAPITALISED_WORD.search("\n".join(tokens))
         plan.note(
             f"vocab.txt has {'no ' * lowers}words with capitals, so the tokenizer "
             f"{'lower-cases text' if lowers else 'keeps case'}. "
