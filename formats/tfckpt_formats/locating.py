@@ -129,8 +129,8 @@ def _latest_in(folder: Location, state_name: str = STATE_FILE, depth: int = 0) -
     state = folder.child(state_name)
     if state.is_file() and not _candidate(folder, state_name):
         return _from_state(state)
-    if found := checkpoints_in(folder):
-        return _choose(folder, found)
+    if present := checkpoints_in(folder):
+        return _choose(folder, present)
     below = [folder.child(name) for name in folder.names() if not name.startswith((".", "__"))]
     below = [child for child in below if depth < _FOLDER_DEPTH and child.kind() == "folder"]
     if below and all(child.name.isdecimal() for child in below):  # Versions of an export.

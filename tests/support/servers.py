@@ -17,11 +17,11 @@ CACHE_SECONDS = 0.03  # How long rclone remembers a folder. At zero, its timers 
 
 
 @contextmanager
-def rclone(protocol, folder, log):
+def rclone(protocol, folder, log, cache_seconds=CACHE_SECONDS):
     """Serve a folder, and give the port."""
     command = [RCLONE, "serve", protocol, str(folder), "--addr", "127.0.0.1:0"]
     command += ["--config", os.devnull, "--log-file", str(log)]
-    command += ["--dir-cache-time", f"{CACHE_SECONDS}s"]
+    command += ["--dir-cache-time", f"{cache_seconds}s"]
     command += ["--auth-key", f"{KEY},{SECRET}"] if protocol == "s3" else []
     environment = {name: value for name, value in os.environ.items() if "AWS_" not in name}
     server = subprocess.Popen(command, env=environment)

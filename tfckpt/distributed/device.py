@@ -133,7 +133,8 @@ class RemoteDevice(Device):
 
 def _lost_worker(key: str, dask_scheduler: Any) -> str | None:
     """The worker that a task would wait for for ever, since it or an input is pinned there."""
-    waiting, seen = [dask_scheduler.tasks[key]] if key in dask_scheduler.tasks else [], set()
+    waiting = [dask_scheduler.tasks[key]] if key in dask_scheduler.tasks else []
+    seen: set[Any] = set()
     while waiting:
         task = waiting.pop()
         if lost := set(task.worker_restrictions or ()).difference(dask_scheduler.workers):
