@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from tfckpt.eager import context
 from tfckpt.eager.dispatch import execute
 from tfckpt.eager.errors import GradientError
 from tfckpt.eager.registry import Array, Call
-from tfckpt.eager.tensor import Tensor, static_value, wrap
+from tfckpt.eager.tensor import Tensor, static_value, unwrap, wrap
 
 
 def run(name: str, /, *inputs: object, **attrs: Any) -> Tensor:
@@ -37,6 +38,8 @@ def rank_of(x: Tensor) -> int:
 
 def value_of(x: Tensor) -> Array:
     value = static_value(x)
+    if value is None and context.current().tracer is None:
+        value = unwrap(x)  # It is pending, or on another device.
     if value is None:
         raise GradientError("this gradient needs its axis to be a constant")
     return value

@@ -1,9 +1,9 @@
 """Philox 4x32-10, and TensorFlow's ways from its bits to numbers, so that equal seeds agree."""
 
-import random
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -59,6 +59,17 @@ class Stream:
         return self.words(count * itemsize // 4).view(f"<u{itemsize}")
 
 
+class _Unseeded(Stream):
+    """Where no seed asks for TensorFlow's numbers, NumPy's compiled generator is far quicker."""
+
+    def words(self, count: int) -> Array:
+        longs: Array = streams.unseeded.random_raw(-(-count // 2))
+        return longs.view("<u4")[:count]
+
+    def blocks(self, offsets: Array) -> Array:
+        return self.words(4 * offsets.size).reshape(*offsets.shape, 4)
+
+
 class _Streams:
     """How far each stateful op has drawn from the stream of each pair of seeds."""
 
@@ -69,13 +80,18 @@ class _Streams:
     def reset(self, seed: int | None) -> None:
         with self._lock:
             self.seed = seed
-            self._unseeded = random.Random(seed)
+            vars(self).pop("unseeded", None)
             self._drawn: dict[tuple[object, ...], int] = {}
+
+    @cached_property
+    def unseeded(self) -> "np.random.PCG64":
+        """Made at first use, since importing numpy.random is slow."""
+        return np.random.PCG64(None if self.seed is None else self.seed & _LONG)
 
     def reserve(self, seed: int, seed2: int, blocks: int, *op: object) -> Stream:
         with self._lock:
             if seed == seed2 == 0:
-                return Stream.from_seeds(*map(self._unseeded.getrandbits, (64, 64)))
+                return _Unseeded(0, 0)
             key = (seed, seed2, *op)
             start = self._drawn.get(key, 0)
             self._drawn[key] = start + blocks

@@ -5,6 +5,7 @@ A `seed` names a stream, and each call draws on from where the last one stopped.
 
 from typing import Any
 
+from tfckpt.eager import context
 from tfckpt.eager.conversion import as_tensor
 from tfckpt.eager.errors import OpError
 from tfckpt.eager.ops.derivatives import run, shape_of
@@ -19,6 +20,8 @@ _SEED_RANGE = 2**31 - 1
 
 def set_seed(seed: int | None) -> None:
     """Start every random stream again, repeatably unless the seed is None: `ops.set_seed(7)`."""
+    if (executor := context.current().executor) is not None:
+        executor.drain()  # Pending draws belong to the old streams.
     streams.reset(seed)
 
 
