@@ -2,6 +2,7 @@
 
 import random
 import shutil
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -79,6 +80,29 @@ def test_the_sound_graphs_that_the_fuzzer_starts_from():
     model = loaded(restored_variables(), checkpoint={"w": np.ones((4, 2), "float32")})
     assert model.run("y")[0].numpy().tolist() == [[3, 3], [3, 3]]
     assert loaded(listed_rows()).run("y")[0].numpy().tolist() == [[1, 2], [1, 2]]
+
+
+def test_each_value_is_freed_after_its_last_use():
+    chain = "".join(node(f"x{at + 1}", "Neg", f"x{at}") for at in range(50))
+    model, x = loaded(placeholder("x0") + chain), eager.constant(np.ones(1 << 18, "float32"))
+    model.run("x50", {"x0": x})
+    tracemalloc.start()
+    try:
+        model.run("x50", {"x0": x})
+        assert 1 << 20 < tracemalloc.get_traced_memory()[1] < 3 << 20
+    finally:
+        tracemalloc.stop()
+
+
+def test_constants_are_folded_once_and_variables_are_not():
+    text = restored_variables() + const("c", 3.0) + node("root", "Sqrt", "c")
+    model = loaded(text + node("z", "Mul", "root", "read"), checkpoint={"w": np.ones((4, 2), "f4")})
+    with eager.device(log := eager.LoggingDevice()):
+        model.run("z")
+    assert ("Sqrt" in str(log.records), "Mul" in str(log.records)) == (False, True)
+    for factor in (1, 2):
+        model.variables["w"].assign(np.full((4, 2), factor, "f4"))
+        assert model.run("z")[0].numpy() == pytest.approx(factor * 3**0.5)
 
 
 def test_a_very_deep_graph_needs_no_deep_stack():

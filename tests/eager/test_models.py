@@ -111,6 +111,9 @@ def test_a_model_runs_under_every_hook_of_execute(samples, data):
     with eager.device(log := eager.LoggingDevice()):
         results.append(call(data["ids"])["logits"])
     assert_close(results, [data["keras_logits"]] * 4)
+    parallel = eager.ParallelDevice(["CPU:0", "CPU:1"])
+    halves = parallel.unpack(call(parallel.pack(np.split(data["ids"], 2)))["logits"])
+    assert_close(halves, np.split(data["keras_logits"], 2))
     assert "MatMul" in str(log.records)
 
 

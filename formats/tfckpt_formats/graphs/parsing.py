@@ -68,7 +68,9 @@ def _parse_text(data: bytes, name: str) -> list[Any]:
         types: Any = _AnyTypes()
         text_format.Merge(text, message, allow_unknown_field=True, descriptor_pool=types)
     except (text_format.ParseError, ValueError, RecursionError) as error:
-        raise DataLossError(f"{name} is not a graph in text form: {str(error)[:200]}") from error
+        # The message quotes the whole line between the place and the cause.
+        cause = re.sub(r"(?s)^(.{60}).+(.{140})$", r"\1 ... \2", str(error))
+        raise DataLossError(f"{name} is not a graph in text form: {cause}") from error
     return _with_graphs(holder)
 
 

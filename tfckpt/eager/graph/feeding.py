@@ -27,7 +27,8 @@ from tfckpt_formats.graphs.structure import Graph, Node, Ref, parse_ref
 # An op, a space and a name that belong to training, saving or logging.
 _UPKEEP = re.compile(
     r"^\w*(Assign|Apply|Summary|Initialize|Queue|ReadVariable|Switch|Exit|Shape)"
-    r"|[ /](save|gradients|report_uninitialized\w*)(_\d+)?/|/(read|switch_[tf])$"
+    r"|[ /](save|gradients|report_uninitialized\w*|Adam|Adagrad|Ftrl|Momentum|RMSProp)(_\d+)?/"
+    r"|/(read|switch_[tf])$"
 )
 
 
