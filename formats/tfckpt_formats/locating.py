@@ -51,6 +51,8 @@ class Found(NamedTuple):
 
 def locate(path: Location) -> Found:
     """The checkpoint that a path means. Literal meanings come before patterns."""
+    if path.is_local and not path.path:
+        raise InvalidArgumentError("the path is empty. For the current folder, give '.'")
     names_folder = path.path.endswith("/") and not path.path.endswith("./")
     if not names_folder and path.plus(INDEX_SUFFIX).is_file():
         return Found(path, "v2")
@@ -129,7 +131,8 @@ def _latest_in(folder: Location, state_name: str = STATE_FILE, depth: int = 0) -
     state = folder.child(state_name)
     if state.is_file() and not _candidate(folder, state_name):
         return _from_state(state)
-    if present := checkpoints_in(folder):
+    present = checkpoints_in(folder)
+    if present and present[0].format != "npz":  # That may be data, beside folders of weights.
         return _choose(folder, present)
     below = [folder.child(name) for name in folder.names() if not name.startswith((".", "__"))]
     below = [child for child in below if depth < _FOLDER_DEPTH and child.kind() == "folder"]
@@ -138,7 +141,7 @@ def _latest_in(folder: Location, state_name: str = STATE_FILE, depth: int = 0) -
     inner = [found for child in below if (found := _latest_in(child, depth=depth + 1))]
     if len(inner) > 1:
         raise _ambiguity(folder, inner)
-    return inner[0] if inner else None
+    return inner[0] if inner else _choose(folder, present)
 
 
 def follow_state_path(folder: Location, recorded: str) -> Found | None:
@@ -223,10 +226,16 @@ def _from_absent(path: Location) -> Found | None:
     if steps:
         return _choose(path, steps)
     patterns = (path.name, path.name + INDEX_SUFFIX)
-    matches = _candidates(folder, (n for n in names if any(fnmatchcase(n, p) for p in patterns)))
+    matched = (name for name in names if any(fnmatchcase(name, each) for each in patterns))
+    matches = _candidates(folder, set(map(_index_for_member, matched)))
     if len(matches) > 1 and all(found.format == "v1" for found in matches):
         return Found(path, "v1")  # Like TensorFlow, unite them.
     return _choose(path, matches)
+
+
+def _index_for_member(name: str) -> str:
+    bundle = prefix_of_member(name)
+    return name if bundle is None else bundle + INDEX_SUFFIX
 
 
 def _from_orphans(prefix: Location) -> Found | None:

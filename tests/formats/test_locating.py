@@ -153,3 +153,26 @@ def test_nothing_there(tmp_path):
     for path in (tmp_path, tmp_path / "model.ckpt"):
         with pytest.raises(tfckpt.NotFoundError, match=r"\.index.*missing"):
             tfckpt.load_checkpoint(path)
+
+
+def test_an_empty_path_is_not_the_current_folder(tmp_path, monkeypatch):
+    make(tmp_path / "model")
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(tfckpt.InvalidArgumentError, match="the path is empty"):
+        tfckpt.load("")
+
+
+def test_a_pattern_of_data_files_means_their_checkpoint(tmp_path):
+    make(tmp_path / "model-3", 3, max_shard_size=8)
+    assert step_at(tmp_path / "model-3.data-*") == 3
+
+
+def test_npz_is_the_last_choice_and_safetensors_the_first_of_the_others(tmp_path):
+    tfckpt.save(tmp_path / "data.npz", {"step": [1]})
+    assert step_at(tmp_path) == 1
+    make(tmp_path / "run/model", 2)
+    assert step_at(tmp_path) == 2
+    tfckpt.save(tmp_path / "model.h5", {"step": [3]})
+    assert step_at(tmp_path) == 3
+    tfckpt.save(tmp_path / "model.safetensors", {"step": [4], "more": [0]}, max_shard_size=8)
+    assert step_at(tmp_path) == step_at(tmp_path / "model.safetensors") == 4

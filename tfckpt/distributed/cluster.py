@@ -95,6 +95,10 @@ _kept: OrderedDict[str, Any] = OrderedDict()
 _keeping = threading.RLock()
 
 
+def _forget(token: str) -> None:
+    _kept.pop(token, None)
+
+
 class PerProcess(Generic[Value]):
     """A value that each worker makes once for all its tasks, such as an open checkpoint.
 
@@ -108,13 +112,20 @@ class PerProcess(Generic[Value]):
 
     def get(self) -> Value:
         with _keeping:
-            if self.token not in _kept:
-                _kept[self.token] = pickle.loads(self._recipe)()
-                if len(_kept) > _MOST_KEPT:
-                    _kept.popitem(last=False)
-            _kept.move_to_end(self.token)
-            value: Value = _kept[self.token]
+            value: Value = _kept.pop(self.token, None) or pickle.loads(self._recipe)()
+            _kept[self.token] = value
+            if len(_kept) > _MOST_KEPT:
+                _kept.popitem(last=False)
         return value
+
+    @contextmanager
+    def on(self, client: Any) -> Iterator[None]:
+        """Have the workers let go at the end: an open file keeps its space, even if deleted."""
+        try:
+            yield
+        finally:
+            if client.status == "running":
+                client.run(_forget, self.token, on_error="ignore")
 
     def __dask_tokenize__(self) -> str:
         return self.token

@@ -79,7 +79,11 @@ def write_on_cluster(
     plan = make_plan()
     on_worker = PerProcess(partial(_agreed, make_plan, _outline(plan)))
     advance = counter(progress, sum(plan.sizes))
-    with connected(scheduler) as client, destination.output(overwrite=overwrite) as output:
+    with (
+        connected(scheduler) as client,
+        on_worker.on(client),
+        destination.output(overwrite=overwrite) as output,
+    ):
         workspace = Workspace(output.staging.workspace(), destination.sync)
         results = map_on_cluster(
             client, partial(_write_shard, on_worker, workspace), range(len(plan.sizes))

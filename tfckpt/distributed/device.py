@@ -57,9 +57,11 @@ class RemoteDevice(Device):
     is asked for. Those on variables, and others with state, wait for the worker.
     """
 
+    holds_resources = True
+
     def __init__(self, client: Any, worker: str | int, *, name: str | None = None) -> None:
-        known = client.scheduler_info(n_workers=-1)["workers"]
-        found = [address for address, info in known.items() if worker in (address, info["name"])]
+        known = client.run_on_scheduler(_worker_names)
+        found = [address for address, known_as in known.items() if worker in (address, known_as)]
         if not found:
             raise DeviceError(f"the cluster has no worker {worker!r}, only {some_of(known)}")
         # By address: a worker that restarts keeps its name, but has lost its variables.
@@ -131,6 +133,10 @@ class RemoteDevice(Device):
                 )
 
 
+def _worker_names(dask_scheduler: Any) -> dict[str, object]:
+    return {address: worker.name for address, worker in dask_scheduler.workers.items()}
+
+
 def _lost_worker(key: str, dask_scheduler: Any) -> str | None:
     """The worker that a task would wait for for ever, since it or an input is pinned there."""
     waiting = [dask_scheduler.tasks[key]] if key in dask_scheduler.tasks else []
@@ -168,7 +174,7 @@ def _compute(operation: Operation, *inputs: Any) -> list[Any]:
 
 
 def _shape_of(value: Any) -> Shape:
-    return getattr(value, "shape", ())
+    return getattr(_bare(value), "shape", ())
 
 
 def _shapes_of(values: list[Any]) -> list[Shape]:

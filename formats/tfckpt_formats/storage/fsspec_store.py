@@ -27,6 +27,7 @@ class FsspecStore(Store):
     def __init__(self, url: Url, options: Mapping[str, Any]) -> None:
         super().__init__(url, options)
         self._lock = threading.Lock()
+        self._openings: dict[str, threading.Lock] = {}
         # Caches and archives keep a position or a file of their own, which threads cannot share.
         if url.scheme in _ONE_CONNECTION or url.wrappers or url.container:
             self.concurrency = 1
@@ -90,7 +91,7 @@ class FsspecStore(Store):
 
     def _fetch_pinned(self, path: str, start: int, stop: int) -> Any:
         """An open S3 file sends its ETag along, so that no read mixes two versions."""
-        with self._lock:
+        with self._openings.setdefault(path, threading.Lock()):
             if path not in self._pinned:
                 self._pinned[path] = self.fs.open(self.address(path), "rb", cache_type="none")
             file = self._pinned[path]

@@ -187,7 +187,7 @@ def _require_success(response: Any) -> None:
     status = f"HTTP {response.status} {response.reason}"
     if response.status in (404, 410):
         raise FileNotFoundError(status)
-    if response.status in (401, 403, 407):
+    if response.status in (400, 401, 403, 407):  # 400 is for a signature that does not fit.
         raise PermissionError(status)
     if response.status not in (200, 203, 206, 416):
         raise (_BusyError if response.status in _PASSING_STATUSES else OSError)(status)

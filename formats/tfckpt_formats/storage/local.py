@@ -5,7 +5,7 @@ import os
 import stat
 import weakref
 from contextlib import AbstractContextManager
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from tfckpt_formats.errors import CheckpointError, InvalidArgumentError, StorageError
 from tfckpt_formats.faults import COPY_TOO, Fault
@@ -13,6 +13,13 @@ from tfckpt_formats.storage.interface import File, Location, Staging
 
 # Windows has no preadv, and cannot replace an open file. There each read opens the file anew.
 _CAN_HOLD = hasattr(os, "preadv")
+_holding: weakref.WeakSet[object] = weakref.WeakSet()  # Files and mappings: a descriptor each.
+
+
+def _can_spare_descriptor() -> bool:
+    """All open checkpoints together take half of what the process may have."""
+    most = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else -1
+    return most < 0 or len(_holding) < most // 2
 
 
 class LocalLocation(Location):
@@ -50,7 +57,9 @@ class LocalLocation(Location):
         if not self.is_file():
             raise Fault("missing", str(self), "the file is missing", remedy=COPY_TOO).error()
         try:
-            return (_HeldFile if hold and _CAN_HOLD else _ReopenedFile)(str(self))
+            if hold and _CAN_HOLD and _can_spare_descriptor():
+                return _HeldFile(str(self))
+            return _ReopenedFile(str(self), os.path.abspath(str(self)), os.stat(str(self)))
         except OSError as error:
             raise _refusal(str(self), error) from None
 
@@ -66,6 +75,14 @@ def _refusal(path: str, error: OSError) -> CheckpointError:
 
 class _LocalFile(File):
     _mapping: memoryview | None = None
+
+    def __init__(self, path: str, absolute: str, opened: os.stat_result) -> None:
+        self.path, self.size = path, opened.st_size
+        self._absolute, self._opened = absolute, opened
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A descriptor means nothing in another process."""
+        return _ReopenedFile, (self.path, self._absolute, self._opened)
 
     def _read_some(self, buffer: memoryview, offset: int) -> int:
         raise NotImplementedError
@@ -86,8 +103,9 @@ class _LocalFile(File):
             buffer, offset = buffer[count:], offset + count
 
     def mapped(self) -> memoryview | None:
-        if self._mapping is None and self.size:
-            self._mapping = memoryview(self._map())
+        if self._mapping is None and self.size and _can_spare_descriptor():
+            _holding.add(mapping := self._map())
+            self._mapping = memoryview(mapping)
         return self._mapping
 
 
@@ -96,7 +114,8 @@ class _HeldFile(_LocalFile):
         self._number = os.open(path, os.O_RDONLY)
         self._closer = weakref.finalize(self, os.close, self._number)
         self._closer.atexit = False
-        self.path, self.size = path, os.fstat(self._number).st_size
+        super().__init__(path, os.path.abspath(path), os.fstat(self._number))
+        _holding.add(self)
 
     def _descriptor(self) -> int:
         if not self._closer.alive:
@@ -112,14 +131,10 @@ class _HeldFile(_LocalFile):
     def close(self) -> None:
         self._mapping = None
         self._closer()
+        _holding.discard(self)
 
 
 class _ReopenedFile(_LocalFile):
-    def __init__(self, path: str) -> None:
-        self.path, self._absolute = path, os.path.abspath(path)
-        self._opened = os.stat(path)
-        self.size = self._opened.st_size
-
     def _require_unchanged(self, descriptor: int) -> None:
         now, then = os.fstat(descriptor), self._opened
         if (now.st_ino, now.st_mtime_ns) != (then.st_ino, then.st_mtime_ns):

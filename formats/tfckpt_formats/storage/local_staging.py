@@ -35,11 +35,13 @@ def local_staging(folder: str, name: str, sync: bool) -> Iterator[Staging]:
     stem = staging_stem(name)
     staging = _LocalStaging(Path(folder).absolute(), stem, sync)
     try:
-        with _locked(staging.folder / f"{stem}.lock"):
+        with _locked(staging.folder / f"{stem}.lock") as made:
             staging.discard_unpublished()
             try:
                 yield staging
                 staging.barrier()
+                for new_folder in made if sync else ():
+                    _sync_folder(new_folder.parent)
             finally:
                 staging.discard_unpublished()
     except OSError as error:
@@ -51,8 +53,8 @@ def local_staging(folder: str, name: str, sync: bool) -> Iterator[Staging]:
 
 
 @contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    """Hold a lock file, in a folder that is made if need be and removed again if it stays empty."""
+def _locked(path: Path) -> Iterator[list[Path]]:
+    """Hold a lock file. Gives the folders made for it, which go again if they stay empty."""
     if _holders.get(path) == threading.get_ident():
         raise OSError(errno.EDEADLK, "another writer of this thread has it open; close that first")
     made = [folder for folder in path.parents if not folder.exists()]
@@ -64,7 +66,7 @@ def _locked(path: Path) -> Iterator[None]:
                 continue  # The last holder removed it, and a removed lock keeps nobody out.
             _holders[path] = threading.get_ident()
             try:
-                yield
+                yield made
                 return
             finally:
                 del _holders[path]
@@ -72,6 +74,15 @@ def _locked(path: Path) -> Iterator[None]:
                     os.unlink(path)
                     for folder in made:
                         folder.rmdir()
+
+
+def _sync_folder(folder: Path) -> None:
+    if sys.platform != "win32":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def _is_at(descriptor: int, path: Path) -> bool:
@@ -137,7 +148,10 @@ class _LocalStaging(Staging):
         return _AdoptedFile(self._workspace / name)
 
     def publish(self, staged: StagedFile, name: str) -> None:
-        os.replace(self._finished(staged), self.folder / name)
+        path = self._finished(staged)
+        with suppress(OSError):  # A private file stays private, where there is one to replace.
+            path.chmod((self.folder / name).stat().st_mode & 0o777)
+        os.replace(path, self.folder / name)
 
     def link(self, staged: StagedFile, name: str) -> bool:
         path = self._finished(staged)
@@ -159,12 +173,8 @@ class _LocalStaging(Staging):
             os.unlink(self.folder / name)
 
     def barrier(self) -> None:
-        if self._sync and sys.platform != "win32":
-            descriptor = os.open(self.folder, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
+        if self._sync:
+            _sync_folder(self.folder)
 
     def claim(self, names: Iterable[str]) -> set[str]:
         claimed = set(names)
