@@ -121,4 +121,9 @@ def _select_grad(call: Call, g: Tensor) -> Any:
 )
 def _select(condition: Array, t: Array, e: Array) -> Array:
     """Unlike SelectV2, a vector of conditions chooses whole rows."""
+    if condition.ndim == t.ndim:
+        return np.where(condition, t, e)
+    chosen = np.count_nonzero(condition)
+    if chosen in (0, condition.size):  # As on most turns of a masked recurrent loop.
+        return t if chosen else e
     return np.where(condition.reshape(condition.shape + (1,) * (t.ndim - condition.ndim)), t, e)

@@ -1,6 +1,7 @@
 """Gathering and scattering by index. An index out of range is an error, and none wraps round."""
 
 import math
+from contextlib import suppress
 from typing import Any, Literal
 
 import numpy as np
@@ -138,6 +139,9 @@ def _row_numbers(shape: tuple[int, ...], indices: Array, policy: Policy) -> tupl
     """Rows of coordinates as flat row numbers, and an index of the rows that are in range."""
     outer = shape[: indices.shape[-1]]
     coordinates = indices.reshape(math.prod(indices.shape[:-1]), len(outer))
+    if outer:
+        with suppress(ValueError, TypeError):  # One call checks and converts, if all are sound.
+            return np.ravel_multi_index(tuple(coordinates.T), outer), slice(None)
     outside = (coordinates < 0) | (coordinates >= np.array(outer, np.int64))
     inside: Any = slice(None)
     if outside.any():

@@ -32,13 +32,14 @@ def _keyed(key: Array, counter: Array, alg: Array) -> Stream:
 def _floats(name: str, stateless: str, draw: Distribution) -> None:
     rules: dict[str, Any] = {"dtype": FLOAT, "shape": first_spelled_shape, "grad": None}
 
-    def sample(stream: Stream, shape: Array, dtype: DType) -> Array:
-        return draw(stream, math.prod(sizes(shape)), dtype.numpy).reshape(sizes(shape))
+    def sample(stream: Stream, dims: tuple[int, ...], dtype: DType) -> Array:
+        return draw(stream, math.prod(dims), dtype.numpy).reshape(dims)
 
     @define(f"{name}(shape: T) -> output: dtype", T=INDEX, stateful=True, **rules)
     def kernel(shape: Array, *, dtype: DType, seed: int = 0, seed2: int = 0) -> Array:
-        blocks = math.prod(sizes(shape)) * BLOCKS_PER_SAMPLE
-        return sample(streams.reserve(seed, seed2, blocks, name, dtype), shape, dtype)
+        dims = sizes(shape)
+        blocks = math.prod(dims) * BLOCKS_PER_SAMPLE
+        return sample(streams.reserve(seed, seed2, blocks, name, dtype), dims, dtype)
 
     @define(
         f"{stateless}(shape: T=int32, {_SEED}) -> output: dtype=float32",
@@ -47,7 +48,7 @@ def _floats(name: str, stateless: str, draw: Distribution) -> None:
         **rules,
     )
     def seeded(shape: Array, seed: Array, *, dtype: DType) -> Array:
-        return sample(_seeded(seed), shape, dtype)
+        return sample(_seeded(seed), sizes(shape), dtype)
 
     @define(
         f"{stateless}V2(shape: Tshape=int32, {_KEYED}) -> output: dtype=float32",
@@ -55,7 +56,7 @@ def _floats(name: str, stateless: str, draw: Distribution) -> None:
         **rules,
     )
     def keyed(shape: Array, key: Array, counter: Array, alg: Array, *, dtype: DType) -> Array:
-        return sample(_keyed(key, counter, alg), shape, dtype)
+        return sample(_keyed(key, counter, alg), sizes(shape), dtype)
 
 
 _floats("RandomUniform", "StatelessRandomUniform", philox.uniform)

@@ -134,7 +134,8 @@ def _tile_grad(call: Call, g: Tensor) -> Any:
 )
 def _tile(x: Array, multiples: Array) -> Array:
     ranked(x.shape, multiples.size, "the input")
-    return np.tile(x, sizes(multiples))
+    times = sizes(multiples)
+    return x if times.count(1) == len(times) else np.tile(x, times)
 
 
 define(

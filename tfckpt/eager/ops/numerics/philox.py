@@ -111,8 +111,10 @@ def _to_unit(words: Array, dtype: np.dtype[Any]) -> Array:
         high = (words[..., ::2] & 0xFFFFF).astype(np.uint64)
         unit: Array = (high << 32 | words[..., 1::2]) * 2.0**-52
         return unit
-    bits = _MANTISSA_BITS[dtype.name]
-    return ((words & ((1 << bits) - 1)).astype(np.float32) * 2.0**-bits).astype(dtype)
+    bits = _MANTISSA_BITS[dtype.type.__name__]  # `dtype.name` is worked out at each call.
+    single: Array = (words & ((1 << bits) - 1)).astype(np.float32)
+    single *= 2.0**-bits
+    return single.astype(dtype, copy=False)
 
 
 def _box_muller(words: Array, dtype: np.dtype[Any]) -> Array:
