@@ -39,7 +39,8 @@ def write_source() -> None:
     values = {name: random(shape, np.float32) for name, shape in original_shapes().items()}
     tfckpt.save(SOURCE / "bert_model.ckpt", values)
     (SOURCE / "bert_config.json").write_text(json.dumps({"num_attention_heads": 12}))
-    (SOURCE / "vocab.txt").write_text("".join(f"word{number}\n" for number in range(WORDS)))
+    words = ["[UNK]", *(f"word{number}" for number in range(1, WORDS))]
+    (SOURCE / "vocab.txt").write_text("\n".join(words))
 
 
 def runner(*words: object) -> Callable[[], object]:

@@ -34,8 +34,9 @@ class GraphEvidence:
 
     def describe(self, layer: Layer) -> None:
         """Fill in the layer's class and config, as far as the graph shows them."""
-        if "recurrent_kernel" in layer.weights:  # Keras's cells use plain matrix products.
-            return
+        matrices = [role for role, weight in layer.weights.items() if len(weight.shape) >= 2]
+        if matrices[1:] and not any(role.startswith("pointwise") for role in matrices):
+            return  # No one op tells what several kernels are together, as in a Keras cell.
         for role, weight in layer.weights.items():
             variable = f"{layer.name}/{role}".lstrip("/")
             uses = list(self._uses(variable, weight.keys[0], f"{weight.keys[0]}/part_0"))
@@ -43,7 +44,9 @@ class GraphEvidence:
                 layer.config |= self._epsilon(uses)
             elif any(node.op in _GATHERS and place == 0 for node, place in uses):
                 layer.class_name = "Embedding"
-            elif len(weight.shape) >= 2 and role != "pointwise_kernel" and not layer.class_name:
+            elif (
+                len(weight.shape) >= 2 and not role.startswith("pointwise") and not layer.class_name
+            ):
                 for node, place in uses:
                     self._describe_use(layer, len(weight.shape) - 2, node, place)
 

@@ -201,10 +201,9 @@ def _configured(layer: Layer, cell: Cell) -> Cell:
             )
     cell.options["bias"] = None if "bias_ih" in cell.tensors else False
     if "activation" not in config:
-        cell.notes.append(
-            "activations are not stored, and are taken to be tanh and, for gates, sigmoid. "
-            "Keras before TensorFlow 2 used hard_sigmoid, which PyTorch cannot match."
-        )
+        cell.notes.append("activations are not stored, and are taken to be the defaults.")
+    if "recurrent_kernel" in layer.weights and "recurrent_activation" in allowed.keys() - config:
+        cell.notes.append("Keras before TensorFlow 2 gated with hard_sigmoid, which PyTorch lacks.")
     if config.get("go_backwards") and not position_of(layer.name).backward:
         cell.notes.append("it has go_backwards=True: flip its input in time.")
     if (merge := config.get("merge_mode", "concat")) != "concat":

@@ -105,7 +105,8 @@ def _ported(plan: Plan, layer: Layer) -> Module | Cell | None:
         kind, doubt = (chosen, "") if chosen else kind_of(layer, spellings)
         result = _PORTS[kind](layer)
     except NoEquivalentError as refusal:
-        plan.refuse(layer.weights.values(), f"layer {_dotted(layer.name)!r}: {refusal}")
+        subject = f"layer {_dotted(layer.name)!r}" if layer.name else "the top level, as one layer"
+        plan.refuse(layer.weights.values(), f"{subject}: {refusal}")
         return None
     if doubt:
         result.notes.insert(0, f"taken for {kind}, but {doubt}. --set LAYER.kind=KIND settles it.")
