@@ -155,3 +155,20 @@ def test_shapes_are_inferred(op, inputs, attrs, shapes):
 def test_inference_finds_a_contradiction():
     with pytest.raises(eager.OpError, match=r"MatMul\(float32\[\?, 3\], float32\[4, 5\]"):
         eager.infer_shapes("MatMul", (None, 3), (4, 5))
+
+
+@pytest.mark.parametrize(
+    ("kernel", "words"), [(lambda x: np.add(x, 1, out=x), "read-only"), (lambda x: None, "None")]
+)
+def test_a_faulty_kernel_changes_no_tensor_and_gives_no_value(scratch_ops, kernel, words):
+    eager.register_op("Faulty(x: T) -> y: T", kernel)
+    x = eager.constant([1.0])
+    with pytest.raises(eager.OpError, match=f"Faulty.*{words}"):
+        eager.execute("Faulty", x)
+    assert float(x) == 1
+
+
+def test_a_misspelt_option_is_refused_and_leaves_the_name_free(scratch_ops):
+    with pytest.raises(eager.OpError, match="'gradient'"):
+        eager.register_op("Same(x: T) -> y: T", lambda x: x, gradient=lambda call, g: g)
+    assert "Same" not in eager.list_ops()

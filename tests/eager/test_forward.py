@@ -102,3 +102,8 @@ def test_an_explicit_forward_rule_is_used(scratch_ops):
     eager.register_op("Flip(x: T) -> y: T", np.negative, **rules)
     with pytest.raises(eager.GradientError, match="forward-mode"):
         eager.check_gradients(lambda x: execute("Flip", x), [X])
+
+
+def test_the_checker_refuses_a_function_that_it_could_not_fault():
+    with pytest.raises(eager.GradientError, match="nothing to check"):
+        eager.check_gradients(ops.argmax, [[1.0, 2.0]])

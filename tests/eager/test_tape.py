@@ -229,3 +229,44 @@ def test_memory_stays_flat_over_steps(no_collector):
     finally:
         tracemalloc.stop()
     assert late - early < 100_000
+
+
+def test_a_variable_can_be_the_target_and_a_weight_can_be_listed(tf):
+    def gradient(runtime):
+        variable = runtime.Variable([1.0, 2.0])
+        with runtime.GradientTape(persistent=True) as tape:
+            y = variable * variable
+        listed = tape.gradient(y, variable, output_gradients=[runtime.constant([3.0, 4.0])])
+        return tape.gradient([y, variable], variable), listed
+
+    np.testing.assert_array_equal(gradient(eager), gradient(tf))
+
+
+@pytest.mark.parametrize(("value", "expected"), [([1.0], [4]), ([1.0, 2, 3, 4], [1, 1, 1, 1])])
+def test_a_gradient_passes_through_a_constant_with_a_shape(value, expected):
+    variable = eager.Variable(value)
+    with GradientTape() as tape:
+        y = eager.constant(variable, shape=[2, 2])
+    assert tape.gradient(y, variable).numpy().tolist() == expected
+
+
+@pytest.mark.parametrize("others", [(), (None,), (None, None)])
+def test_a_custom_gradient_leaves_numbers_and_objects_as_they_are(others):
+    class Layer:
+        @eager.custom_gradient
+        def scaled(self, x, by):
+            def gradient(g):
+                answers = [*others[1:], 10 * by * g, *others[:1]]
+                return answers if others else answers[0]
+
+            return x * by, gradient
+
+    x = eager.Variable(np.float64(1))
+    with GradientTape() as tape:
+        y = Layer().scaled(x, 2)
+    assert float(tape.gradient(y, x)) == 20
+
+
+def test_a_custom_gradient_must_return_its_gradient_function():
+    with pytest.raises(eager.GradientError, match="a function for its gradient"):
+        eager.custom_gradient(lambda x: x)(eager.constant([1.0, 2.0]))

@@ -153,3 +153,30 @@ def test_a_first_op_imports_nothing_heavy():
         "print({'ml_dtypes', 'google.protobuf', 'h5py', 'tensorflow'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize(
+    "dtype", ["float32", "float16", "bfloat16", "float8_e5m2", "int4", "complex128", "bool"]
+)
+@pytest.mark.parametrize("key", [..., np.s_[::-1, 1], np.s_[:0], np.s_[0, 0]], ids=str)
+def test_the_elements_are_shared_but_cannot_be_made_writable(dtype, key):
+    tensor = eager.constant(np.eye(2, dtype=bool), dtype)[key]
+    array = np.asarray(tensor)
+    assert array.dtype == tensor.dtype.numpy
+    assert np.array_equal(array.astype(bool), np.eye(2, dtype=bool)[key])
+    assert not array.size or np.shares_memory(array, np.asarray(tensor))
+    with pytest.raises(ValueError, match="WRITEABLE"):
+        array.setflags(write=True)
+
+
+def test_a_write_to_strings_does_not_reach_the_tensor():
+    tensor = eager.constant("a", shape=[2])
+    array = tensor.numpy()
+    array.setflags(write=True)
+    array[0] = b"b"
+    assert tensor.numpy().tolist() == [b"a", b"a"]
+
+
+def test_a_pending_tensor_pickles_as_its_value():
+    with eager.AsyncExecutor():
+        assert float(pickle.loads(pickle.dumps(eager.constant(1.0) + 1))) == 2

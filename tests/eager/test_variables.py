@@ -1,3 +1,4 @@
+import copy
 import threading
 import tracemalloc
 
@@ -115,3 +116,27 @@ def test_saving_keeps_the_object_graph_even_over_the_source(tf, tmp_path):
         weights["w"].assign_add([1])
         root.read(tfckpt.save(path, weights)).assert_consumed()
         assert root.layer.w.numpy() == [expected]
+
+
+def test_tensorflows_spellings(tf):
+    def run(runtime):
+        variable = runtime.Variable(initial_value=lambda: np.ones((3, 2), np.float32))
+        variable.scatter_add(runtime.IndexedSlices([[1.0, 2.0]] * 2, [2, 2]))
+        variable.scatter_update(runtime.IndexedSlices(np.zeros((1, 2), np.float32), np.array([0])))
+        return variable.value()
+
+    np.testing.assert_array_equal(run(eager), run(tf))
+
+
+@pytest.mark.parametrize("name", ["v2", "object"])
+@pytest.mark.parametrize("components", [0, 2])
+def test_a_deep_copy_is_separate_and_saves_as_the_original(samples, tmp_path, name, components):
+    device = eager.ParallelDevice(["CPU:0"] * components) if components else None
+    weights = eager.load(samples / name, device=device)
+    tfckpt.save(tmp_path / "first" / "model", weights)
+    best = copy.deepcopy(weights)
+    for variable in weights.values():
+        variable.assign(variable * 0)
+    tfckpt.save(tmp_path / "second" / "model", best)
+    for file in (tmp_path / "first").iterdir():
+        assert file.read_bytes() == (tmp_path / "second" / file.name).read_bytes()

@@ -48,6 +48,18 @@ def to_array(value: Any, dtype: DType | None) -> tuple[Array, DType]:
         return array.astype(dtype.numpy), dtype
 
 
+def read_only(array: Array) -> Array:
+    """The elements, in an array through which no flag can be set to change them."""
+    if array.dtype.hasobject:  # These have no buffer. The strings themselves are still shared.
+        array = array.copy()
+        array.flags.writeable = False
+        return array
+    # NumPy lets a view be made writable again, unless what it views is a read-only buffer.
+    plain = array if issubclass(array.dtype.type, np.number) else array.view(f"u{array.itemsize}")
+    sealed = np.asarray(plain.data.toreadonly())
+    return sealed if sealed.dtype is array.dtype else sealed.view(array.dtype)
+
+
 def _parse(value: Any) -> Array:
     try:
         return np.asarray(value)

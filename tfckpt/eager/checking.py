@@ -50,6 +50,8 @@ def check_gradients(
     inexact = [value.dtype for value in values if _is_inexact(value)]
     if not inexact or any(dtype.size < 4 for dtype in inexact):
         raise GradientError("differences need real or complex inputs of at least single precision")
+    if not _results(function, values):
+        raise GradientError("the function gives no real or complex result, so nothing to check")
     _Checker(values, modes, tolerance).check(function, order, "")
 
 

@@ -135,11 +135,6 @@ def _run_under(
             vars(settings).clear()
 
 
-def paused() -> AbstractContextManager[None]:
-    """Hide ops from every tape and accumulator."""
-    return Scope(recorders=())
-
-
 def tracing(tracer: Tracer | None) -> AbstractContextManager[None]:
     """Send ops to a tracer, or with None run them again, out of sight of the open tapes."""
     return Scope(recorders=(), tracer=tracer, device=None)

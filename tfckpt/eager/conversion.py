@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import reprlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from tfckpt.eager.errors import DTypeError, OpError
 from tfckpt.eager.operators import Operators
 from tfckpt.eager.registry import OpDef
 from tfckpt.eager.signatures import Arg
+from tfckpt.eager.specs import is_known
 from tfckpt.eager.tensor import Tensor, wrap
 from tfckpt_formats import dtypes
 from tfckpt_formats.dtypes import DType
@@ -41,10 +42,14 @@ def constant(value: Any, dtype: object = None, shape: Sequence[int] | None = Non
 
 
 def _laid_out(tensor: Tensor, shape: tuple[int, ...]) -> Tensor:
-    array = tensor._resolve()
-    if array.size not in (1, math.prod(shape)):
-        raise OpError(f"a constant of shape {shape} cannot be made of {array.size} elements")
-    return wrap(np.resize(array, shape), tensor.dtype)
+    """By ops, so that a gradient reaches a tensor that was given."""
+    run: Callable[..., Tensor] = eager.execute
+    size = math.prod(tensor.shape) if is_known(tensor.shape) else None
+    if size == 1:
+        return run("Fill", shape, run("Reshape", tensor, []))
+    if size not in (None, math.prod(shape)):
+        raise OpError(f"a constant of shape {shape} cannot be made of {size} elements")
+    return run("Reshape", tensor, shape)
 
 
 def as_tensor(value: Any, dtype: DType | None = None) -> Tensor:

@@ -5,13 +5,18 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable
+from numbers import Number
 from typing import Any
+
+import numpy as np
 
 from tfckpt.eager import nest
 from tfckpt.eager.conversion import as_tensor
 from tfckpt.eager.errors import GradientError
 from tfckpt.eager.gradients import record_gradient
+from tfckpt.eager.operators import Operators
 from tfckpt.eager.tape import GradientTape
+from tfckpt.eager.tensor import Tensor
 
 
 def custom_gradient(function: Callable[..., tuple[Any, Callable[..., Any]]]) -> Callable[..., Any]:
@@ -21,7 +26,7 @@ def custom_gradient(function: Callable[..., tuple[Any, Callable[..., Any]]]) -> 
         def clip_gradient(x):
             return x, lambda g: eager.ops.clip_by_value(g, -1.0, 1.0)
 
-    The second is given a gradient for each result, and gives one for each positional argument.
+    The second is given a gradient for each result, and gives one for each positional tensor.
     If the first reads trainable variables, the second takes them as `variables` and returns
     `(gradients of the arguments, gradients of the variables)`.
     """
@@ -29,19 +34,24 @@ def custom_gradient(function: Callable[..., tuple[Any, Callable[..., Any]]]) -> 
 
     @functools.wraps(function)
     def decorated(*args: Any, **kwargs: Any) -> Any:
-        args = nest.map_leaves(as_tensor, args)
+        args = nest.map_leaves(_read, args)
         with GradientTape() as spy:
-            result, gradient = function(*args, **kwargs)
+            returned = function(*args, **kwargs)
+        pair = isinstance(returned, tuple | list) and len(returned) == 2
+        if not (pair and callable(returned[1])):
+            raise GradientError(f"{name} must return its result and a function for its gradient")
+        result, gradient = returned
         variables = list(spy.watched_variables())
-        inputs = nest.leaves(args)
+        given = nest.leaves(args)
+        inputs = [each for each in given if isinstance(each, Tensor)]
 
         def backward(*upstream: Any) -> list[Any]:
             if not variables:
-                return _counted(name, gradient(*upstream), len(inputs))
+                return _for_tensors(name, gradient(*upstream), given)
             if not _takes_variables(gradient):
                 raise GradientError(f"{name} reads variables, so its gradient needs `variables=`")
             for_inputs, for_variables = gradient(*upstream, variables=variables)
-            counted = _counted(name, for_inputs, len(inputs))
+            counted = _for_tensors(name, for_inputs, given)
             return counted + _counted(name, for_variables, len(variables))
 
         # Twins of the results are unknown to the tapes, so the ops inside are passed over.
@@ -51,6 +61,22 @@ def custom_gradient(function: Callable[..., tuple[Any, Callable[..., Any]]]) -> 
         return result
 
     return decorated
+
+
+def _read(argument: Any) -> Any:
+    """Numbers stay as they are, to follow the tensors beside them; so does a method's `self`."""
+    return as_tensor(argument) if isinstance(argument, Operators | np.ndarray) else argument
+
+
+def _for_tensors(name: str, gradients: Any, arguments: list[Any]) -> list[Any]:
+    """Other arguments may have an item each in `gradients`, as in TensorFlow, or none."""
+    flat = nest.leaves(gradients)
+    tensors = sum(isinstance(each, Tensor) for each in arguments)
+    numeric = [each for each in arguments if isinstance(each, Tensor | Number)]
+    for answered in (arguments, numeric):
+        if len(flat) == len(answered):
+            return [g for g, each in zip(flat, answered, strict=True) if isinstance(each, Tensor)]
+    return _counted(name, gradients, tensors)
 
 
 def _takes_variables(gradient: Callable[..., Any]) -> bool:

@@ -63,6 +63,8 @@ class Device:
     Those four run out of sight of tapes and scopes. `with device:` runs ops on it.
     """
 
+    # Whether it is given variables' handles and variants. If not, the host runs the ops on them.
+    holds_resources = False
     # Whether a variable of the host that is copied in is still that one variable.
     shares_memory = False
 
@@ -94,6 +96,8 @@ class Device:
         """The tensor on this device: copied in if need be, in a way that gradients follow."""
         if device_of(tensor) is self:
             return tensor
+        if not (self.holds_resources or tensor._dtype.is_numpy_compatible):
+            return HOST.receive(tensor)
         released = device_of(tensor).release(tensor)
         return self._copied(tensor) if released is tensor else self.receive(released)
 
@@ -114,8 +118,11 @@ class Device:
         return self.receive(wrap(stored.read(box), stored.dtype))
 
     def run(self, operation: Operation, inputs: Sequence[Tensor]) -> list[Tensor]:
-        """`execute` on inputs from anywhere. A device that wraps others calls this on them."""
-        return self.execute(operation, [self.receive(tensor) for tensor in inputs])
+        """`execute`, or the host in its stead. A device that wraps others calls this on them."""
+        inputs = [self.receive(tensor) for tensor in inputs]
+        if self.holds_resources or (operation.takes_arrays and operation.gives_arrays):
+            return self.execute(operation, inputs)
+        return [self.receive(tensor) for tensor in HOST.execute(operation, inputs)]
 
     def __enter__(self) -> Self:
         context.open_scope(device=self)
@@ -143,6 +150,7 @@ class CpuTensor(Tensor):
 class Cpu(Device):
     """A logical CPU. All share this process's memory, so a copy between them costs nothing."""
 
+    holds_resources = True
     shares_memory = True
 
     def hold(self, value: Any, dtype: DType) -> Tensor:
@@ -235,10 +243,10 @@ def run_placed(
     if isinstance(target, Cpu):
         inputs = [t if isinstance(device_of(t), Cpu) else target.receive(t) for t in inputs]
         if state.executor is not None:
-            return inputs, state.executor.submit(target, operation, inputs)
+            return inputs, state.executor._submit(target, operation, inputs)
         return inputs, target.execute(operation, inputs)
     if state.executor is not None:
         state.executor.drain()  # Earlier assignments come first.
     inputs = [target.receive(tensor) for tensor in inputs]
     with context.isolated():
-        return inputs, target.execute(operation, inputs)
+        return inputs, target.run(operation, inputs)

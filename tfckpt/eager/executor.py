@@ -13,7 +13,7 @@ from tfckpt.eager.devices import HOST, Device
 from tfckpt.eager.errors import CancelledError, OpError
 from tfckpt.eager.operation import Operation
 from tfckpt.eager.specs import Array, Shape, TensorSpec, describe, is_known
-from tfckpt.eager.tensor import Tensor, unwrap
+from tfckpt.eager.tensor import Tensor, unwrap, wrap
 
 MOST_PENDING = 10_000  # Past this many ops, the caller waits for the oldest.
 
@@ -57,6 +57,15 @@ class PendingTensor(Tensor):
         if not self._dtype.is_numpy_compatible:
             return ()
         return self._expected if is_known(self._expected) else self._resolve().shape
+
+    def _twin(self) -> Tensor:
+        twin = object.__new__(PendingTensor)
+        twin._dtype = self._dtype
+        vars(twin).update(vars(self), _owner=None)
+        return twin
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return wrap, (self._resolve(), self._dtype)
 
     def _outcome(self) -> Outcome:
         try:
@@ -136,7 +145,7 @@ class AsyncExecutor:
         waiting = [future for future in list(self._queue) if not future.done()]
         return sum(future.cancel() for future in reversed(waiting))
 
-    def submit(
+    def _submit(
         self, device: Device, operation: Operation, inputs: Sequence[Tensor]
     ) -> list[Tensor]:
         shapes: list[Shape] = [None] * len(operation.output_dtypes)

@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
 from tfckpt.eager import context, nest
-from tfckpt.eager.conversion import as_tensor
 from tfckpt.eager.dispatch import execute
 from tfckpt.eager.errors import GradientError
 from tfckpt.eager.gradients import (
@@ -26,7 +26,14 @@ from tfckpt.eager.gradients import (
 from tfckpt.eager.registry import pass_through
 from tfckpt.eager.signatures import grouped
 from tfckpt.eager.sparse import IndexedSlices, densified
-from tfckpt.eager.tape import GradientTape, fitted, matching, source_tensor, unconnected
+from tfckpt.eager.tape import (
+    GradientTape,
+    fitted,
+    matching,
+    require_unconnected,
+    source_tensor,
+    unconnected,
+)
 from tfckpt.eager.tensor import Tensor
 from tfckpt_formats import dtypes
 
@@ -83,8 +90,12 @@ class ForwardAccumulator:
 
     def jvp(self, primals: Any, *, unconnected_gradients: str = "none") -> Any:
         """The tangent of a result, or of each in a nest; None if it depends on no primal."""
+        require_unconnected(unconnected_gradients)
 
         def tangent_of(result: Any) -> Any:
+            if isinstance(result, IndexedSlices):
+                values = tangent_of(result.values)
+                return None if values is None else replace(result, values=values)
             tangent = self._tangents.get(source_tensor(result))
             if isinstance(tangent, GradientError):
                 raise tangent
@@ -146,17 +157,10 @@ def _transposed_rule(
             tape.watch(probes)
             upstream = [probes.get(place) for place in range(len(outputs))]
             gradients = backpropagate(step, inputs, outputs, upstream, needs)
-        pairs = [_pair(g, t) for g, t in zip(gradients, tangents, strict=True) if g is not None]
+        pairs = [(g, t) for g, t in zip(gradients, tangents, strict=True) if g is not None]
         found = tape.gradient([target for target, _ in pairs], probes, [t for _, t in pairs])
         results = [densified(found.get(place)) for place in range(len(outputs))]
     for place, output in enumerate(outputs):
         if output.dtype is dtypes.resource and place < len(inputs):  # A handle, passed along.
             results[place] = tangents[place]
     return results
-
-
-def _pair(gradient: Any, tangent: Tensor) -> tuple[Tensor, Tensor]:
-    """A gradient and the weights that its elements get from a tangent."""
-    if isinstance(gradient, IndexedSlices):
-        return gradient.values, execute("GatherV2", tangent, gradient.indices, 0)
-    return as_tensor(gradient), tangent

@@ -11,6 +11,7 @@ from tfckpt.eager.errors import GradientError
 from tfckpt.eager.registry import Call, Rule, pass_through
 from tfckpt.eager.signatures import grouped
 from tfckpt.eager.sparse import Gradient, densified
+from tfckpt.eager.specs import are_compatible
 from tfckpt.eager.tensor import Tensor
 from tfckpt_formats import dtypes
 
@@ -27,6 +28,7 @@ class Differentiable(Protocol):
     output_sizes: tuple[int | None, ...]
     grad: Rule | None
     jvp: Rule | None
+    from_user: bool  # Whether its rule is worth checking even if that means waiting for a shape.
 
 
 class CustomStep:
@@ -40,6 +42,7 @@ class CustomStep:
         self.grad: Rule | None = lambda call, gradients: backward(*gradients)
         self.jvp: Rule | None = None
         self.sparse = sparse
+        self.from_user = not sparse
 
 
 def record_gradient(
@@ -102,7 +105,7 @@ def backpropagate(
     call = make_call(step, inputs, outputs, needs)
     results = flatten_rule(step.name, step.grad(call, *gradients), step.input_sizes, call.needs)
     return [
-        _checked(step.name, tensor, result() if callable(result) else result) if needed else None
+        _checked(step, tensor, result() if callable(result) else result) if needed else None
         for tensor, result, needed in zip(inputs, results, needs, strict=True)
     ]
 
@@ -132,16 +135,19 @@ def flatten_rule(
     return flat
 
 
-def _checked(name: str, tensor: Tensor, gradient: Any) -> Gradient | None:
+def _checked(step: Differentiable, tensor: Tensor, gradient: Any) -> Gradient | None:
     """A wrong rule is caught where it is, rather than broadcast into a wrong answer."""
     if gradient is None or tensor._dtype is dtypes.resource:
         return gradient  # type: ignore[no-any-return]
     if not isinstance(gradient, Gradient):
         gradient = eager.constant(gradient, tensor._dtype)
-    both_arrays = type(gradient) is Tensor and type(tensor) is Tensor
-    if gradient.dtype is not tensor._dtype or (both_arrays and gradient.shape != tensor.shape):
+    if type(gradient) is Tensor is type(tensor):
+        fits = gradient.shape == tensor.shape
+    else:
+        fits = not step.from_user or are_compatible(gradient.shape, tensor.shape)
+    if gradient.dtype is not tensor._dtype or not fits:
         raise GradientError(
-            f"the gradient of {name} is {gradient.dtype} of shape {gradient.shape}, "
+            f"the gradient of {step.name} is {gradient.dtype} of shape {gradient.shape}, "
             f"for an input that is {tensor.dtype} of shape {tensor.shape}"
         )
     return gradient  # type: ignore[no-any-return]

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -40,6 +41,14 @@ class Variables(dict[str, Variable]):
     def __reduce__(self) -> tuple[Any, ...]:
         return dict, (dict(self),)  # The checkpoint holds open files.
 
+    def copy(self) -> Variables:
+        return Variables(self, self.checkpoint)
+
+    __copy__ = copy
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Variables:
+        return Variables(deepcopy(dict(self), memo), self.checkpoint)
+
 
 class ShardedVariable(Variable):
     """A partitioned variable on a parallel device: `slices[i]` of it is on component `i`.
@@ -49,6 +58,11 @@ class ShardedVariable(Variable):
 
     slices: list[Box]
     full_shape: tuple[int, ...]
+
+    def __copy__(self) -> Self:
+        twin = super().__copy__()
+        twin.slices, twin.full_shape = self.slices, self.full_shape
+        return twin
 
     def _resolve(self) -> Array:
         whole = np.empty(self.full_shape, self.dtype.numpy)
@@ -81,7 +95,7 @@ def load(
     """
     target = find_device(device or context.current().device or HOST)
     with collector_paused(), context.isolated():
-        # It stays open, since saving reads from it whatever was not loaded.
+        # It stays open, since saving copies its object graph and its variants.
         if not isinstance(path, Mapping | Checkpoint):
             path = load_checkpoint(path, verify=verify, storage_options=storage_options)
         checkpoint = checkpoint_of(path)
@@ -136,7 +150,7 @@ class _Loader:
                 return wrap(read_all([alone], mmap=True)[0], stored.dtype)
             return component.read(stored, boxes[number], self.reader)
 
-        variable = ShardedVariable(device.pack(device.on_each(read)), name=name)
+        variable = ShardedVariable(device.pack(device._on_each(read)), name=name)
         variable.slices, variable.full_shape = boxes, stored.shape
         return variable
 

@@ -33,6 +33,8 @@ class LoggingDevice(Device):
     With `stop_on_nan`, the first op that makes a NaN of inputs without one raises `NumericsError`.
     """
 
+    holds_resources = True
+
     def __init__(
         self, device: str | Device = HOST, *, stop_on_nan: bool = False, name: str | None = None
     ) -> None:
@@ -60,7 +62,7 @@ class LoggingDevice(Device):
     def execute(self, operation: Operation, inputs: Sequence[DeviceTensor]) -> list[Tensor]:
         given = [tensor.payload for tensor in inputs]
         start = time.perf_counter()
-        outputs = self.wrapped.execute(operation, given)
+        outputs = self.wrapped.run(operation, given)
         seconds = time.perf_counter() - start
         shapes = (tuple(tensor.shape for tensor in side) for side in (given, outputs))
         self.records.append(LoggedOp(operation.name, next(shapes), next(shapes), seconds))

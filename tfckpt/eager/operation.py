@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
+from tfckpt.eager.arrays import read_only
 from tfckpt.eager.attributes import REQUIRED
 from tfckpt.eager.errors import DTypeError, OpError
 from tfckpt.eager.registry import OpDef, find
@@ -58,7 +59,9 @@ class Operation:
         self.composite = definition.composite
         self.grad = definition.grad
         self.jvp = definition.jvp
+        self.from_user = definition.from_user
         self.kernel = self._flat_kernel()
+        self.takes_arrays = all(dtype.is_numpy_compatible for dtype in self.input_dtypes)
         self.gives_arrays = all(dtype.is_numpy_compatible for dtype in self.output_dtypes)
         # Most ops give one array, and `compute_one` is a short way for them.
         single = self.output_sizes == (None,) and self.output_dtypes[0].is_numpy_compatible
@@ -174,6 +177,8 @@ class Operation:
         halves = [dtype.is_floating and dtype.size < 4 for dtype in self.input_dtypes]
         if op.widen and any(halves):
             kernel = partial(_call_widened, kernel, halves)
+        if op.from_user:
+            kernel = partial(_call_guarded, kernel, bool(op.outputs))
         if op.checked:
             kernel = partial(_call_checked, kernel, _shape_check(self._shapes, self.input_dtypes))
         return kernel
@@ -268,6 +273,14 @@ def _call_grouped(kernel: Callable[..., Any], sizes: Sizes, *values: Any) -> Any
 def _call_widened(kernel: Callable[..., Any], halves: list[bool], *values: Any) -> Any:
     pairs = zip(values, halves, strict=True)
     return kernel(*[value.astype(dtypes.float32.numpy) if half else value for value, half in pairs])
+
+
+def _call_guarded(kernel: Callable[..., Any], has_outputs: bool, *values: Any) -> Any:
+    """A user's kernel must neither change a tensor, nor have a missing `return` read as NaN."""
+    result = kernel(*[read_only(each) if isinstance(each, ndarray) else each for each in values])
+    if result is None and has_outputs:
+        raise ValueError("its kernel returned None")
+    return result
 
 
 def _call_checked(kernel: Callable[..., Any], check: Callable[..., None], *values: Any) -> Any:

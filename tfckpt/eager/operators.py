@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tfckpt import eager  # Its `execute` needs Tensor, so it is looked up at each call.
+from tfckpt.eager.arrays import read_only
 from tfckpt.eager.errors import OpError
 from tfckpt.eager.specs import Array, Shape
 from tfckpt_formats import dtypes
@@ -84,9 +85,7 @@ class Operators:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if not self.dtype.is_numpy_compatible:
             raise OpError(f"a {self.dtype} tensor has no elements to give to NumPy")
-        view = self._resolve().view()
-        view.flags.writeable = False
-        return np.array(view, dtype=dtype, copy=copy)
+        return np.array(read_only(self._resolve()), dtype=dtype, copy=copy)
 
     def __bool__(self) -> bool:
         return bool(self._resolve())

@@ -55,6 +55,8 @@ class ParallelDevice(Device):
     A variable made within `with parallel:` has a separate copy on each.
     """
 
+    holds_resources = True
+
     def __init__(self, components: Sequence[str | Device], *, name: str | None = None) -> None:
         if isinstance(components, str) or not components:
             raise DeviceError(f"a parallel device needs a list of devices, not {components!r}")
@@ -68,7 +70,7 @@ class ParallelDevice(Device):
         """An int32 scalar that is 0 on the first component, 1 on the second, and so on."""
         return self.pack(range(len(self.components)))  # type: ignore[no-any-return]
 
-    def on_each(self, work: Callable[[int, Device], Result]) -> list[Result]:
+    def _on_each(self, work: Callable[[int, Device], Result]) -> list[Result]:
         """Call `work(number, component)` for all components at once."""
         numbered = list(enumerate(self.components))
         started = [
@@ -82,9 +84,14 @@ class ParallelDevice(Device):
             raise
 
     def execute(self, operation: Operation, inputs: Sequence[DeviceTensor]) -> list[Tensor]:
-        outputs = self.on_each(
-            lambda number, device: device.execute(operation, [t.payload[number] for t in inputs])
-        )
+        def run(number: int, device: Device) -> list[Tensor]:
+            return device.run(operation, [tensor.payload[number] for tensor in inputs])
+
+        if operation.definition.stateful and "seed" in operation.attrs:
+            # In turn: they draw from one stream, and a race would make a seeded run differ.
+            outputs = [run(*pair) for pair in enumerate(self.components)]
+        else:
+            outputs = self._on_each(run)
         return [_ParallelTensor(self, parts) for parts in zip(*outputs, strict=True)]
 
     def copy_in(self, tensor: Tensor) -> Tensor:
@@ -123,7 +130,8 @@ class ParallelDevice(Device):
                 [getattr(each, f) for each in tensors] for f in ("values", "indices")
             )
             shapes = [each.dense_shape for each in tensors]
-            alike = all(isinstance(shape, tuple) and shape == shapes[0] for shape in shapes)
+            symbolic = any(isinstance(shape, Tensor) for shape in shapes)
+            alike = not symbolic and len({each.shape for each in tensors}) == 1
             shape = shapes[0] if alike else self.pack(shapes)
             return IndexedSlices(self.pack(values), self.pack(indices), shape)
         with context.Scope(device=None):
@@ -136,7 +144,7 @@ class ParallelDevice(Device):
     def _packed_variable(self, variables: Sequence[Variable]) -> Variable:
         first = variables[0]
         _require_one_dtype(variables)
-        return Variable.from_handle(
+        return Variable._from_handle(
             self.pack([variable.handle for variable in variables]),
             _common_shape(variables),
             first.dtype,

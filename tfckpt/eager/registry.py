@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import pkgutil
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -66,11 +66,12 @@ class OpDef:
     grad: Rule | None
     jvp: Rule | None
     stateful: bool
-    composite: bool
-    widen: bool
-    checked: bool
-    ignore: str
-    allowed: dict[str, str]
+    composite: bool = False
+    widen: bool = False
+    checked: bool = False
+    ignore: str = ""
+    allowed: dict[str, str] = field(default_factory=dict)
+    from_user: bool = False  # Its kernel and rules are checked as they run.
 
     @cached_property
     def inputs(self) -> tuple[Arg, ...]:
@@ -95,7 +96,7 @@ class OpDef:
                 found[name] = attribute
         for name, allowed in self.allowed.items():
             if name not in found:
-                raise OpError(f"{self.name} has no type attribute {name} to restrict")
+                raise OpError(f"{self.name} has no option or type attribute named {name!r}")
             found[name] = found[name]._replace(allowed=allowed)
         return found
 
@@ -130,18 +131,19 @@ def define(
     """Define a built-in op; without `kernel`, as a decorator. See `register_op`."""
 
     def add(kernel: Kernel) -> Kernel:
-        name = op_name(signature)
-        if name in _OPS:
-            raise OpError(f"an op named {name} is registered already")
         rules = (kernel, shape, grad, jvp)
-        _OPS[name] = OpDef(
-            name, signature, *rules, stateful, composite, widen, checked, ignore, allowed
-        )
+        flags = (stateful, composite, widen, checked)
+        _add(OpDef(op_name(signature), signature, *rules, *flags, ignore, allowed))
         return kernel
 
     if kernel is not None:
         add(kernel)
     return add
+
+
+def _add(op: OpDef) -> None:
+    if _OPS.setdefault(op.name, op) is not op:
+        raise OpError(f"an op named {op.name} is registered already")
 
 
 def register_op(
@@ -168,9 +170,17 @@ def register_op(
     """
     parse_signature(signature)
     all_ops()  # A clash with a family that is not imported yet would otherwise show much later.
-    options: dict[str, Any] = {"shape": shape, "grad": grad, "jvp": jvp, "stateful": stateful}
-    options.update(allowed)
-    return define(signature, kernel, **options)
+
+    def add(kernel: Kernel) -> Kernel:
+        rules = (kernel, shape, grad, jvp)
+        op = OpDef(op_name(signature), signature, *rules, stateful, allowed=allowed, from_user=True)
+        _ = op.attributes  # A misspelt option is refused now, while the name is still free.
+        _add(op)
+        return kernel
+
+    if kernel is not None:
+        add(kernel)
+    return add
 
 
 def _modules_under(package: str) -> Iterator[str]:

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from tfckpt import eager
+from tfckpt.eager.errors import OpError
 from tfckpt.eager.operators import Operators
-from tfckpt.eager.specs import Shape
+from tfckpt.eager.specs import Shape, as_shape
 from tfckpt.eager.tensor import Tensor, static_value
 from tfckpt_formats.dtypes import DType
 
@@ -22,7 +23,12 @@ class IndexedSlices(Operators):
 
     values: Tensor
     indices: Tensor
-    dense_shape: Any  # A tuple, or an integer tensor where the shape is not known yet.
+    dense_shape: Any = None  # A tuple, or an integer tensor where the shape is not known yet.
+
+    def __post_init__(self) -> None:
+        for name in ("values", "indices"):
+            if not isinstance(given := getattr(self, name), Tensor):
+                object.__setattr__(self, name, eager.constant(given))
 
     @property
     def dtype(self) -> DType:
@@ -31,11 +37,13 @@ class IndexedSlices(Operators):
     @property
     def shape(self) -> Shape:
         if not isinstance(self.dense_shape, Tensor):
-            return tuple(self.dense_shape)
+            return as_shape(self.dense_shape)
         sizes = static_value(self.dense_shape)
         return None if sizes is None else tuple(sizes.tolist())
 
     def to_dense(self) -> Tensor:
+        if self.dense_shape is None:
+            raise OpError("these IndexedSlices have no dense_shape, so they can only be scattered")
         rows = self.dense_shape[0]
         dense: Tensor = eager.execute("UnsortedSegmentSum", self.values, self.indices, rows)
         return dense

@@ -12,7 +12,7 @@ from tfckpt.eager.conversion import as_tensor
 from tfckpt.eager.dispatch import execute, notify
 from tfckpt.eager.errors import GradientError
 from tfckpt.eager.gradients import TRAINABLE, Differentiable, backpropagate
-from tfckpt.eager.gradients import record_gradient as record_gradient
+from tfckpt.eager.operators import Operators
 from tfckpt.eager.sparse import Gradient, IndexedSlices
 from tfckpt.eager.specs import are_compatible
 from tfckpt.eager.tensor import Tensor
@@ -187,16 +187,18 @@ class GradientTape:
             raise GradientError("a tape gives one gradient; for more, make it persistent=True")
         wanted = nest.leaves(sources)
         tensors = [source_tensor(source) for source in wanted]
-        targets = [as_tensor(each) for each in nest.leaves(target)]
+        targets = nest.leaves(target)
         weights = matching(target, output_gradients, "output_gradients")
+        require_unconnected(unconnected_gradients)
 
         # Each rule's ops go where their inputs are, whatever device scope is open.
         hidden = {} if self._persistent else {"recorders": self._others()}
         with context.Scope(device=None, **hidden):
             gradients: dict[int, Gradient] = {}
-            for tensor, weight in zip(targets, weights, strict=True):
+            for each, weight in zip(targets, weights, strict=True):
+                tensor = _recorded_as(each)
                 if id(tensor) in self._trace.tracked:
-                    _accumulate(gradients, tensor, _seed(tensor, weight))
+                    _accumulate(gradients, tensor, _seed(each, weight))
             self._play_backwards(gradients, set(map(id, tensors)))
             results = [
                 unconnected(source, unconnected_gradients, gradients.get(id(tensor)))
@@ -255,13 +257,16 @@ def matching(nested: Any, values: Any, what: str) -> list[Any]:
     """One of `values` for each leaf of `nested`."""
     if values is None:
         return [None] * len(nest.leaves(nested))
+    listed = isinstance(values, list | tuple) and len(values) == 1
+    if listed and not nest.is_nested(nested) and isinstance(values[0], Tensor):
+        return [values[0]]  # TensorFlow takes `[weight]` for a single tensor too.
     try:
         return nest.leaves_like(nested, values)
     except (ValueError, KeyError, TypeError):
         raise GradientError(f"{what} must be nested like the tensors that they are for") from None
 
 
-def fitted(source: Tensor | Variable, value: Any, what: str) -> Tensor:
+def fitted(source: Operators, value: Any, what: str) -> Tensor:
     """A weight or a tangent as a tensor, checked against the one that it is for."""
     tensor = as_tensor(value, source.dtype)
     if tensor.dtype is not source.dtype or not are_compatible(tensor.shape, source.shape):
@@ -272,13 +277,27 @@ def fitted(source: Tensor | Variable, value: Any, what: str) -> Tensor:
     return tensor
 
 
-def unconnected(source: Tensor | Variable, choice: str, derivative: Any) -> Any:
+def require_unconnected(choice: str) -> None:
     if choice not in ("none", "zero"):
         raise GradientError(f"unconnected_gradients is 'none' or 'zero', not {choice!r}")
+
+
+def unconnected(source: Tensor | Variable, choice: str, derivative: Any) -> Any:
     return execute("ZerosLike", source) if derivative is None and choice == "zero" else derivative
 
 
-def _seed(target: Tensor, weight: Any) -> Any:
+def _recorded_as(target: Any) -> Tensor:
+    """Reading a variable, or making a sparse gradient dense, would come too late for the tape."""
+    if isinstance(target, IndexedSlices):
+        return target.values
+    return target.handle if isinstance(target, Variable) else as_tensor(target)
+
+
+def _seed(target: Operators, weight: Any) -> Any:
+    if isinstance(target, IndexedSlices):
+        if weight is None:
+            return execute("OnesLike", target.values)
+        return execute("GatherV2", fitted(target, weight, "an output gradient"), target.indices, 0)
     if weight is None:
         return execute("OnesLike", target)
     if not target.dtype.is_numpy_compatible:

@@ -36,17 +36,22 @@ class Variable(Operators):
     trainable: bool
 
     def __init__(
-        self, value: Any, dtype: object = None, *, name: str = "Variable", trainable: bool = True
+        self,
+        initial_value: Any,
+        dtype: object = None,
+        *,
+        name: str = "Variable",
+        trainable: bool = True,
     ) -> None:
         with context.Scope(recorders=(), tracer=None):
-            initial = constant(value, dtype)
+            initial = constant(initial_value() if callable(initial_value) else initial_value, dtype)
         with context.isolated(), context.Scope(device=initial._device):
             handle = execute("VarHandleOp", dtype=initial.dtype, shape=None, shared_name=name)
             execute("AssignVariableOp", handle, initial)
         self._adopt(handle, initial.shape, initial.dtype, name, trainable, None)
 
     @classmethod
-    def from_handle(
+    def _from_handle(
         cls,
         handle: Tensor,
         shape: Shape,
@@ -74,7 +79,7 @@ class Variable(Operators):
     ) -> Self:
         """A variable whose first value is the array that `read` gives when it is needed."""
         handle = OpaqueTensor(Buffer(dtype, name, read), dtypes.resource)
-        return cls.from_handle(handle, shape, dtype, name=name, trainable=trainable, origin=origin)
+        return cls._from_handle(handle, shape, dtype, name=name, trainable=trainable, origin=origin)
 
     def _adopt(
         self, handle: Any, shape: Shape, dtype: DType, name: str, trainable: bool, origin: Origin
@@ -103,6 +108,8 @@ class Variable(Operators):
         """The value now, which later assignments leave alone. Nothing is copied."""
         value: Tensor = execute("ReadVariableOp", self.handle, dtype=self._dtype)
         return value
+
+    value = read_value
 
     def sparse_read(self, indices: Any) -> Tensor:
         """Some rows, with a sparse gradient. `variable[ids]` is the same."""
@@ -154,6 +161,16 @@ class Variable(Operators):
         return self.read_value().__dlpack__(**options)
 
     __dlpack_device__ = Tensor.__dlpack_device__
+
+    def __copy__(self) -> Self:
+        """A separate variable, on the same device and to be saved with the same layout."""
+        with context.Scope(device=None):
+            twin = type(self)(self, name=self.name, trainable=self.trainable)
+        twin.origin = self.origin
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self.__copy__()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restored, (np.asarray(self), self._dtype, self.name, self.trainable)
