@@ -16,8 +16,8 @@ from tfckpt.progress import Progress
 from tfckpt.reader import load_checkpoint
 from tfckpt.restorability import cautions, require_saved_model_loads
 from tfckpt.saving import Destination
-from tfckpt_formats.checkpoint import Checkpoint
-from tfckpt_formats.errors import CheckpointError
+from tfckpt_formats.checkpoint import Checkpoint, is_bookkeeping
+from tfckpt_formats.errors import CheckpointError, InvalidArgumentError
 from tfckpt_formats.locating import Found, locate
 from tfckpt_formats.registry import WRITABLE
 from tfckpt_formats.storage import Location, PathLike, StorageOptions, location_of
@@ -103,6 +103,7 @@ def convert(
         result, keys = edits.apply(source)
         skipped = destination.refusals(result) if skip_unsupported else {}
         result = _without(result, list(skipped))
+        _require_something_left(source, result)
         destination.require_holds(result)
         require_saved_model_loads(destination, result)
         if not force:
@@ -142,6 +143,12 @@ def _in_place(source: Checkpoint, target: Location) -> Found | None:
         if str(found.location) == source.path and (target.kind() or str(target) == source.path):
             return found
     return None
+
+
+def _require_something_left(source: Checkpoint, result: Checkpoint) -> None:
+    had, has = (not all(map(is_bookkeeping, c.tensors.values())) for c in (source, result))
+    if had and not has:
+        raise InvalidArgumentError(f"{source.path}: no tensor would be left. Leave out fewer.")
 
 
 def _without(checkpoint: Checkpoint, keys: list[str]) -> Checkpoint:

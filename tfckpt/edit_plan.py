@@ -10,7 +10,7 @@ from tfckpt.edits.partitioning import partition
 from tfckpt.edits.renaming import renamed, substituted
 from tfckpt.edits.resizing import resize
 from tfckpt.edits.selection import select, strip_optimizer
-from tfckpt.naming import Names, matcher, matching, names_for
+from tfckpt.naming import Names, Resolved, matcher, matching, names_for
 from tfckpt.opening import Source, checkpoint_of
 from tfckpt.slots import moving_averages
 from tfckpt_formats.checkpoint import Checkpoint
@@ -86,11 +86,12 @@ def _by_old_names(
     """Globs mean the source's names; one that matches none of those may mean the new names."""
     translated: dict[Any, Any] = {}
     for glob, value in by_glob.items():
-        keys = []
         if glob is not None and not matching(checkpoint, glob, required=False):
             matches = matcher(glob)
-            keys = [key for key, name in new_names.items() if matches(name)]
-        translated |= dict.fromkeys(keys or [glob], value)
+            if keys := [key for key, name in new_names.items() if matches(name)]:
+                glob = Resolved(glob)
+                glob.keys = keys
+        translated[glob] = value
     return translated
 
 

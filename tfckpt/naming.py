@@ -20,6 +20,12 @@ Globs: TypeAlias = str | Iterable[str] | None
 Names: TypeAlias = Literal["key", "variable"]
 
 
+class Resolved(str):
+    """A glob that was matched already, against other names for the tensors of these keys."""
+
+    keys: list[str]
+
+
 def variable_names(checkpoint: Checkpoint) -> dict[str, str]:
     """The variable's own name, such as `dense/kernel`, for each key that has one."""
     graph = checkpoint.object_graph
@@ -45,6 +51,8 @@ def matcher(glob: str) -> Callable[[str], bool]:
 
 def matching(checkpoint: Checkpoint, glob: str, *, required: bool = True) -> list[str]:
     """The keys that a glob matches, themselves or by their variable names."""
+    if isinstance(glob, Resolved):
+        return glob.keys
     if glob in checkpoint.tensors:
         return [glob]
     matches, known = matcher(glob), variable_names_if_readable(checkpoint)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from tfckpt.opening import open_sound
+from tfckpt.roles import optimizer_keys, stranded_weights
 from tfckpt.training_folder import saved_model_of
 from tfckpt_formats.checkpoint import OBJECT_GRAPH_KEY, Checkpoint
 from tfckpt_formats.errors import CheckpointError, InvalidArgumentError, some_of
@@ -52,10 +53,24 @@ def cautions(
         )
     if OBJECT_GRAPH_KEY in source.tensors and OBJECT_GRAPH_KEY not in result.tensors:
         notes.append("The result has no object graph, so TensorFlow restores it by variable names.")
+    if _strands_weights(source, result, keys):
+        notes.append(
+            "Only the optimizer leads to some weights, as when a Keras 3 model keeps layers in a "
+            "list. They are kept, and TensorFlow restores them only beside a built optimizer."
+        )
     graph = destination.target.plus(".meta")
     if graph.is_file() and _unrestorable(destination, result):
         notes.append(f"{graph} describes the old variables, and will not load these.")
     return notes
+
+
+def _strands_weights(source: Checkpoint, result: Checkpoint, keys: Mapping[str, str]) -> bool:
+    if OBJECT_GRAPH_KEY not in result.tensors or len(result.tensors) == len(source.tensors):
+        return False
+    graph = source.object_graph
+    return bool(graph and stranded_weights(graph)) and optimizer_keys(source).isdisjoint(
+        keys.values()
+    )
 
 
 def _same_layout(old: StoredTensor, new: StoredTensor) -> bool:

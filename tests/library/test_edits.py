@@ -207,3 +207,19 @@ def test_convert_replaces_only_with_force(samples, tmp_path):
     assert files_in(tmp_path) == written
     assert tfckpt.convert(tmp_path, tmp_path, include="embedding", force=True).format == "v1"
     assert tfckpt.list_variables(tmp_path) == [("embedding", [100, 16])]
+
+
+def test_a_glob_of_new_names_acts_as_one_of_old_names(edit, before):
+    after = edit(rename={"^": "net/"}, cast={"net/*": "float64"}, partitions={"net/*": 2})
+    assert (after["net/global_step"].dtype, after["net/embedding"].dtype) == ("int64", "float64")
+
+
+def test_an_edit_that_leaves_nothing_is_refused(edit, tmp_path):
+    with pytest.raises(tfckpt.InvalidArgumentError, match="no tensor would be left"):
+        edit(exclude="*")
+    assert not files_in(tmp_path)
+
+
+def test_rows_are_whole_numbers(samples):
+    with pytest.raises(TypeError):
+        tfckpt.resize(samples / "v2", {"embedding": 100.5})

@@ -14,7 +14,7 @@ def use_ema(source: Source, *, storage_options: StorageOptions = None) -> Checkp
     Name-based averages are then left out. Those of an optimizer object stay with its state.
     """
     checkpoint = checkpoint_of(source, storage_options=storage_options)
-    averages = moving_averages(checkpoint)
+    averages = moving_averages(checkpoint, strict=True)
     if not averages:
         raise MissingTensorError(
             f"{checkpoint.path}: it holds no moving averages of its weights, "

@@ -85,7 +85,8 @@ def _move_slots(
                 )
                 if old[2] != new[2]:
                     slot.slot_name = "".join(_edges(new[2]))
-                if number not in on_a_route:
+                # Where the slots' keys say nothing new, it goes wherever its parent does.
+                if number not in on_a_route and old[0] != new[0]:
                     routes[number] = _route(graph, number, old[0], new[0])
     return [route for route in routes.values() if route]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Mapping
 from functools import cache, partial
 
@@ -15,7 +16,7 @@ from tfckpt.roles import optimizer_keys
 from tfckpt.slots import companions
 from tfckpt_formats.boxes import Box, split_evenly
 from tfckpt_formats.engine import Array
-from tfckpt_formats.errors import InvalidArgumentError
+from tfckpt_formats.errors import InvalidArgumentError, some_of
 from tfckpt_formats.slices import CHUNK_BYTES, ComputedSlice, chunk_boxes
 from tfckpt_formats.storage import StorageOptions
 from tfckpt_formats.stored import StoredTensor
@@ -30,13 +31,25 @@ def resize(
     """
     checkpoint = checkpoint_of(source, storage_options=storage_options)
     tensors = dict(checkpoint.tensors)
-    wanted = {key: count for glob, count in rows.items() for key in matching(checkpoint, glob)}
-    zeroed = optimizer_keys(checkpoint)
-    for key, weight, is_average in companions(checkpoint):
-        if weight in wanted and tensors[key].shape[:1] == tensors[weight].shape[:1]:
-            wanted.setdefault(key, wanted[weight])
+    wanted = {
+        key: operator.index(count)
+        for glob, count in rows.items()
+        for key in matching(checkpoint, glob)
+    }
+    zeroed, unclear = optimizer_keys(checkpoint), []
+    for key, weights, is_average in companions(checkpoint):
+        counts = {wanted.get(w) for w in weights if tensors[w].shape[:1] == tensors[key].shape[:1]}
+        if len(counts) > 1 and key not in wanted:
+            unclear.append(key)
+        elif count := next(iter(counts), None):
+            wanted.setdefault(key, count)
         if is_average:
             zeroed.discard(key)
+    if unclear:
+        raise InvalidArgumentError(
+            f"{checkpoint.path}: it does not say whether {some_of(unclear)} belong to a resized "
+            "weight or to another of that shape. Give each its rows too, or --strip-optimizer."
+        )
     for key, count in wanted.items():
         tensors[key] = _grown(tensors[key], count, key in zeroed)
     return reader_of(checkpoint.holding(tensors.values()))

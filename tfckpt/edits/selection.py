@@ -4,8 +4,9 @@ from tfckpt.edits.graph_rewriting import keeping
 from tfckpt.naming import Globs, listed, selected
 from tfckpt.opening import Source, checkpoint_of
 from tfckpt.reader import CheckpointReader, reader_of
-from tfckpt.roles import optimizer_keys, optimizer_nodes
+from tfckpt.roles import TRAINED, optimizer_keys, optimizer_nodes, stranded_weights, trained_by
 from tfckpt_formats.checkpoint import OBJECT_GRAPH_KEY
+from tfckpt_formats.object_graph import ObjectGraph
 from tfckpt_formats.storage import StorageOptions
 
 
@@ -32,4 +33,13 @@ def strip_optimizer(source: Source, *, storage_options: StorageOptions = None) -
     checkpoint = checkpoint_of(source, storage_options=storage_options)
     state, graph = optimizer_keys(checkpoint), checkpoint.object_graph
     weights = [tensor for key, tensor in checkpoint.tensors.items() if key not in state]
-    return reader_of(keeping(checkpoint, weights, optimizer_nodes(graph) if graph else ()))
+    return reader_of(keeping(checkpoint, weights, _nodes_to_cut(graph) if graph else ()))
+
+
+def _nodes_to_cut(graph: ObjectGraph) -> set[int]:
+    """The optimizers. One that is the only way to some weights keeps just its list of them."""
+    optimizers, stranded = optimizer_nodes(graph), stranded_weights(graph)
+    needed = {number for number in optimizers if stranded.intersection(trained_by(graph, number))}
+    edges = (edge for number in needed for edge in graph.nodes[number].children.items())
+    their_state = {child for edge, child in edges if edge != TRAINED}
+    return (optimizers - needed) | their_state.difference(graph.paths(avoiding=optimizers))
