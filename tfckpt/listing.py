@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from itertools import product
 
 from tfckpt.naming import selected, variable_names_if_readable
 from tfckpt.opening import Source, checkpoint_of
 from tfckpt.roles import optimizer_keys
+from tfckpt_formats.boxes import Box
+from tfckpt_formats.engine import Array, ReadPlan
 from tfckpt_formats.errors import CheckpointError
+from tfckpt_formats.slices import allocate
 from tfckpt_formats.stored import StoredTensor
 
 _MOST_DEPTH = 32
+_EDGE = 3  # What NumPy prints of each end of a long axis.
 
 
 @dataclass
@@ -68,3 +73,19 @@ def listing(source: Source, glob: str | None = None, *, by_size: bool = False) -
         optimizer = set()
     variables = variable_names_if_readable(checkpoint)
     return Listing(checkpoint.path, checkpoint.format, tensors, variables, optimizer)
+
+
+def edges_of(tensor: StoredTensor) -> Array:
+    """Its corners, as a small array that NumPy abridges to the same text as the whole."""
+    shape = tuple(min(size, 2 * _EDGE + 1) for size in tensor.shape)
+    # By axis: where a piece starts in the tensor, where in the result, and its length.
+    pieces = [
+        [(0, 0, size)] if size == kept else [(0, 0, _EDGE + 1), (size - _EDGE, _EDGE + 1, _EDGE)]
+        for size, kept in zip(tensor.shape, shape, strict=True)
+    ]
+    out, plan = allocate(shape, tensor.dtype, tensor.name), ReadPlan()
+    for corner in product(*pieces):
+        start, place, lengths = (tuple(piece[i] for piece in corner) for i in range(3))
+        tensor.plan_read_into(plan, Box(place, lengths).view_of(out), Box(start, lengths))
+    plan.run()
+    return out

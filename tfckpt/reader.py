@@ -188,9 +188,12 @@ def list_variables(
         return sorted(listed, key=itemgetter(0))
 
 
-def load_variable(path: PathLike, name: str, *, storage_options: StorageOptions = None) -> Any:
+def load_variable(
+    path: PathLike, name: str | bytes, *, storage_options: StorageOptions = None
+) -> Any:
     """One value, by its name with or without `:0`: `tfckpt.load_variable("model.ckpt", "w")`."""
     with load_checkpoint(path, storage_options=storage_options) as reader:
+        name = decode_name(name) if isinstance(name, bytes) else name
         return reader.get_tensor(name if name in reader else name.removesuffix(":0"))
 
 

@@ -10,7 +10,7 @@ from tfckpt.reader import CheckpointReader
 from tfckpt.restorability import require_saved_model_loads
 from tfckpt.sizes import parse_size
 from tfckpt.training_folder import record_save
-from tfckpt_formats.bundle import prefix_of_member
+from tfckpt_formats.bundle import INDEX_SUFFIX, prefix_of_member
 from tfckpt_formats.checkpoint import Checkpoint, collector_paused
 from tfckpt_formats.errors import AlreadyExistsError, InvalidArgumentError, UnsupportedError
 from tfckpt_formats.locating import is_saved_model
@@ -136,6 +136,11 @@ def _checked_target(target: Location, format: Format) -> Location:
         example = target.child("model" + (format.suffixes or (".ckpt",))[0])
         raise InvalidArgumentError(
             f"{target}: this is a folder. Give a name in it, as in {example}"
+        )
+    if format.name not in ("v1", "v2") and target.plus(INDEX_SUFFIX).is_file():
+        raise InvalidArgumentError(
+            f"{target}: a V2 checkpoint has this prefix, and would be opened in place of the new "
+            "file. Choose another name."
         )
     if format.name in ("v1", "v2") and target.name == STATE_FILE:
         raise InvalidArgumentError(f"{target}: this is the state file's name. Choose another.")

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from tfckpt.saving import Destination
 from tfckpt.values import stored_tensor
-from tfckpt_formats.boxes import Box
+from tfckpt_formats.boxes import Box, DisjointBoxes
 from tfckpt_formats.bundle.writing import BundleBuilder
 from tfckpt_formats.checkpoint import Checkpoint
 from tfckpt_formats.errors import InvalidArgumentError
@@ -153,17 +153,16 @@ class _Added:
     def __init__(self, tensor: StoredTensor) -> None:
         self.name, self.dtype, self.shape = tensor.name, tensor.dtype, tensor.shape
         self._slices: list[StoredSlice] = []
-        self._reach = (0,) * tensor.ndim  # The furthest end of any slice, by axis.
+        self._boxes, self._indexed = DisjointBoxes(tensor.ndim), 0
 
     def append(self, part: StoredSlice) -> None:
         self._slices.append(part)
-        self._reach = tuple(map(max, self._reach, part.box.stop))
 
     def overlapping(self, box: Box) -> Box | None:
-        # Slices mostly come in order, each beyond all the others, which spares the search.
-        if any(map(operator.ge, box.start, self._reach)):
-            return None
-        return next((part.box for part in self._slices if part.box.intersection(box)), None)
+        for part in self._slices[self._indexed :]:  # Only now, since most tensors come whole.
+            self._boxes.add(part.box)
+        self._indexed = len(self._slices)
+        return self._boxes.overlapping(box)
 
     def tensor(self, path: str) -> StoredTensor:
         return StoredTensor(self.name, self.dtype, self.shape, self._slices, path)

@@ -1,12 +1,12 @@
 """Arithmetic on boxes of elements: intersect, cover, overlap, cut. It knows no files."""
 
 import os
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 from math import prod
-from operator import add, le, sub
+from operator import add, itemgetter, le, sub
 from typing import Any, NamedTuple, Self, TypeAlias
 
 Shape: TypeAlias = tuple[int, ...]
@@ -140,6 +140,37 @@ class BoxIndex:
         """The positions of all boxes that meet the window, and perhaps of some more."""
         first = bisect_right(self._starts, window.start[self._axis] - self._longest)
         return self._order[first : bisect_left(self._starts, window.stop[self._axis])]
+
+
+class DisjointBoxes:
+    """Boxes that come one by one, in any order, and are searched without looking at all."""
+
+    def __init__(self, rank: int) -> None:
+        self._by_axis: list[list[tuple[int, Box]]] = [[] for _ in range(rank)]
+        self._longest = (0,) * rank
+        self._first: list[Box] = []  # All there is to search at rank 0.
+
+    def add(self, box: Box) -> None:
+        self._first = self._first or [box]
+        self._longest = tuple(map(max, self._longest, box.shape))
+        for start, boxes in zip(box.start, self._by_axis, strict=True):
+            insort(boxes, (start, box), key=itemgetter(0))
+
+    def overlapping(self, box: Box) -> Box | None:
+        spans = [
+            range(
+                bisect_right(boxes, start - longest, key=itemgetter(0)),
+                bisect_left(boxes, stop, key=itemgetter(0)),
+            )
+            for boxes, longest, start, stop in zip(
+                self._by_axis, self._longest, box.start, box.stop, strict=True
+            )
+        ]
+        near: Iterable[Box] = self._first
+        if spans:
+            axis = min(range(len(spans)), key=lambda axis: len(spans[axis]))
+            near = (self._by_axis[axis][position][1] for position in spans[axis])
+        return next((other for other in near if other.intersection(box)), None)
 
 
 def cut_in_order(box: Box, most: int) -> Iterator[Box]:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import copy
+import threading
+import weakref
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Self
@@ -134,7 +136,7 @@ class ComputedSlice(StoredSlice):
 class DecodedSlice(StoredSlice):
     """A slice that can only be decoded whole. Subclasses give `decode`."""
 
-    __slots__ = ()
+    __slots__ = ("__weakref__",)
 
     def decode(self) -> Array:
         raise NotImplementedError
@@ -152,13 +154,43 @@ class DecodedSlice(StoredSlice):
         plan.windows[self].append((out, start))
 
     def _fill(self, windows: list[tuple[Array, Shape]]) -> None:
-        value = self.decode()
+        value = self._decoded_for(sum(out.size for out, _ in windows))
         for out, start in windows:
             out[...] = Box(start, out.shape).view_of(value)
+
+    def _decoded_for(self, wanted: int) -> Array:
+        return _in_use.decoded(self, wanted)
 
     def chunks(self, most_bytes: int = CHUNK_BYTES) -> Iterator[Array]:
         self.check()
         yield from array_chunks(self.decode(), self.dtype, most_bytes)
+
+
+class _SlicesInUse:
+    """Decoded slices that are being read window by window, which would otherwise be quadratic.
+
+    One goes when as many elements were taken as it has, or when another tensor's turn comes.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._name = threading.Lock(), ""
+        self._held = weakref.WeakKeyDictionary[DecodedSlice, tuple[Array, int]]()
+
+    def decoded(self, part: DecodedSlice, wanted: int) -> Array:
+        with self._lock:
+            if part.name != self._name:
+                self._name = part.name
+                self._held.clear()
+            held = self._held.get(part)
+        value = held[0] if held else part.decode()
+        with self._lock:
+            left = self._held.pop(part, (value, value.size))[1] - wanted
+            if left > 0 and part.name == self._name:
+                self._held[part] = value, left
+        return value
+
+
+_in_use = _SlicesInUse()
 
 
 class ArraySlice(DecodedSlice):
@@ -177,6 +209,9 @@ class ArraySlice(DecodedSlice):
         return 4 + self.value.size + sum(map(len, self.value.flat))
 
     def decode(self) -> Array:
+        return self.value
+
+    def _decoded_for(self, wanted: int) -> Array:
         return self.value
 
 

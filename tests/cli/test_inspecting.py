@@ -164,3 +164,25 @@ def test_progress_is_drawn_on_a_terminal(monkeypatch, capsys):
     with output.progress_bar("Writing") as progress:
         progress(500, 1000)
     assert "0.5/1.0 kB" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("shape", [(2000,), (7, 400), (40, 2, 50)])
+def test_show_abridges_a_large_tensor_without_loading_it(cli, tmp_path, monkeypatch, shape):
+    value = np.random.default_rng(0).normal(size=shape)
+    path = tfckpt.save(tmp_path / "m", {"w": value}, partitions={"w": 3})
+    whole = cli("show", path, "w").stdout
+    monkeypatch.setattr("tfckpt_cli.commands.show._MOST_READ_WHOLE", 0)
+    monkeypatch.delattr(tfckpt.StoredTensor, "__getitem__")
+    assert cli("show", path, "w").stdout == whole
+
+
+def test_ls_on_a_terminal_puts_long_keys_last(cli, samples, monkeypatch):
+    for module in ("output", "commands.ls"):
+        monkeypatch.setattr(f"tfckpt_cli.{module}.on_terminal", lambda: True)
+    monkeypatch.setenv("NO_COLOR", "1")
+    header, row, _ = cli("ls", samples / "object", "logits/bias").stdout.splitlines()
+    assert (header.split()[0], header.split()[-1]) == ("variable", "key")
+    assert (row.split()[0], row.split()[-1]) == (
+        "logits/bias",
+        f"model/layer_with_weights-2/bias{VALUE}",
+    )

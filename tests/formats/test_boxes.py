@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tfckpt_formats import checksum
-from tfckpt_formats.boxes import Box, BoxIndex, cut_in_order, find_flaw, split_evenly
+from tfckpt_formats.boxes import Box, BoxIndex, DisjointBoxes, cut_in_order, find_flaw, split_evenly
 
 SHAPES = st.lists(st.integers(1, 5), min_size=1, max_size=3).map(tuple)
 
@@ -65,3 +65,22 @@ def test_parts_are_sized_as_by_tensorflows_partitioner(tf, size, count):
 def test_checksums_join(first, second):
     joined = checksum.join(checksum.extend(0, first), checksum.extend(0, second), len(second))
     assert joined == checksum.extend(0, first + second)
+
+
+@given(SHAPES, st.data())
+def test_disjoint_boxes_find_every_overlap(shape, data):
+    kept, painted = DisjointBoxes(len(shape)), np.zeros(shape, bool)
+    for box in data.draw(st.lists(boxes_in(shape), max_size=12)):
+        assert (kept.overlapping(box) is not None) == painted[box.index].any()
+        if not painted[box.index].any():
+            kept.add(box)
+            painted[box.index] = True
+
+
+def test_disjoint_boxes_look_only_nearby(monkeypatch):
+    kept, looks = DisjointBoxes(2), []
+    monkeypatch.setattr(Box, "intersection", lambda *pair: looks.append(pair))
+    for row in np.random.default_rng(0).permutation(500).tolist():
+        kept.overlapping(box := Box((row, 0), (1, 8)))
+        kept.add(box)
+    assert len(looks) < 500

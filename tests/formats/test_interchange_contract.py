@@ -310,3 +310,19 @@ def test_a_near_miss_is_refused_unless_the_format_is_given(name, hint, tmp_path)
 def test_other_names_are_v2_prefixes(name, tmp_path):
     tfckpt.save(tmp_path / name, {"w": np.eye(2)})
     assert Path(f"{tmp_path / name}.index").is_file()
+
+
+@pytest.mark.parametrize("name", ["zeros.npz", "zeros.h5"])
+def test_the_error_names_a_setting_that_admits_a_trusted_file(tmp_path, monkeypatch, name):
+    import h5py
+
+    monkeypatch.setattr("tfckpt_formats.limits.FREE_EXPANSION_BYTES", 1000)
+    zeros = np.zeros(1 << 20, np.float32)
+    np.savez_compressed(tmp_path / "zeros.npz", w=zeros)
+    with h5py.File(tmp_path / "zeros.h5", "w") as file:
+        file.create_dataset("w", data=zeros, compression="gzip")
+    with pytest.raises(tfckpt.LimitError, match="TFCKPT_MAX_EXPANSION=") as refusal:
+        tfckpt.load(tmp_path / name)
+    monkeypatch.setenv("TFCKPT_MAX_EXPANSION", str(refusal.value).rpartition("=")[2].strip("."))
+    assert np.array_equal(tfckpt.load(tmp_path / name)["w"], zeros)
+    assert tfckpt.verify(tmp_path / name).ok

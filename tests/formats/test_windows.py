@@ -93,3 +93,16 @@ def test_damage_outside_a_window_is_still_found(tmp_path, version, suffix):
     with pytest.raises(tfckpt.DataLossError, match="'w'.*checksum"):
         tfckpt.load_checkpoint(path)["w"][:2]
     assert tfckpt.load_checkpoint(path, verify=False)["w"][:2].all()
+
+
+@pytest.mark.parametrize(("values", "format"), [(WORDS, "v2"), (CUBE.astype(np.int64), "v1")])
+def test_a_slice_is_decoded_once_for_all_its_windows(tmp_path, monkeypatch, values, format):
+    path = tfckpt.save(tmp_path / "m", {"w": values}, format=format)
+    stored, decoded = tfckpt.load_checkpoint(path)["w"], []
+    kind = type(stored.slices[0])
+    decode = kind.decode
+    monkeypatch.setattr(kind, "decode", lambda part: decoded.append(part) or decode(part))
+    assert [row.tolist() for row in map(stored.__getitem__, range(7))] == values.tolist()
+    assert len(decoded) == 1
+    stored[0]  # It was let go with its last row.
+    assert len(decoded) == 2

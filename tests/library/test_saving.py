@@ -173,3 +173,19 @@ def test_the_writer_refuses_and_leaves_nothing(tmp_path, add, cause):
         writer.add_slice("w", [4], [0], [1, 2])
         add(writer)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", ["m.npz", "m.safetensors", "m"])
+def test_replaced_files_keep_their_permissions(tmp_path, name):
+    tfckpt.save(tmp_path / name, {"w": MATRIX})
+    for file in tmp_path.iterdir():
+        file.chmod(0o600)
+    modes = {file: file.stat().st_mode for file in tmp_path.iterdir()}
+    tfckpt.save(tmp_path / name, {"w": -MATRIX})
+    assert {file: file.stat().st_mode for file in tmp_path.iterdir()} == modes
+
+
+def test_a_file_that_a_bundle_would_hide_is_refused(tmp_path):
+    path = tfckpt.save(tmp_path / "m", {"w": MATRIX})
+    with pytest.raises(tfckpt.InvalidArgumentError, match="has this prefix"):
+        tfckpt.save(path, {"w": -MATRIX}, format="npz")

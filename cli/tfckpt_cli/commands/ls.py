@@ -1,6 +1,6 @@
 """`tfckpt ls`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import click
@@ -53,7 +53,12 @@ def command(
     else:
         header = ["name", "dtype", "shape", "size", "slices"]
         header += ["variable"] * bool(found.variables) + ["role"] * bool(found.optimizer)
-        print_table(header, _rows(found, slices), right=("size", "slices"))
+        cells: Iterable[list[object]] = _rows(found, slices)
+        if found.variables and on_terminal():  # Such keys are long, and would break up the columns.
+            order = [5, 1, 2, 3, 4, *range(6, len(header)), 0]
+            header = [*(header[column] for column in order[:-1]), "key"]
+            cells = ([row[column] for column in order] for row in cells)
+        print_table(header, cells, right=("size", "slices"))
     return say(_totals(found), bold=True)
 
 

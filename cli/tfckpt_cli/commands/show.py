@@ -5,11 +5,16 @@ from typing import Any
 
 import click
 
+from tfckpt.listing import edges_of
 from tfckpt.naming import find
 from tfckpt.opening import checkpoint_of
 from tfckpt_cli.options import PATH, complete_names, json_option, open_reader, storage_option
 from tfckpt_cli.output import print_json, say
+from tfckpt_formats.boxes import Shape
 from tfckpt_formats.storage import StorageOptions
+from tfckpt_formats.stored import StoredTensor
+
+_MOST_READ_WHOLE = 32 << 20
 
 
 def _parse_index(ctx: click.Context, option: click.Parameter, text: str | None) -> Any:
@@ -63,15 +68,22 @@ def command(
     import numpy as np
 
     tensor = find(checkpoint_of(open_reader(path, storage_options)), name)
+    if index is ... and not (everything or as_json) and tensor.nbytes > _MOST_READ_WHOLE:
+        return _print(tensor, edges_of(tensor), tensor.shape, threshold=0)
     value = tensor[index]
     value = np.array(value, object) if isinstance(value, bytes) else np.asarray(value)
     if as_json:
         return print_json(
             {"name": tensor.name, "dtype": tensor.dtype.name, "shape": value.shape, "values": value}
         )
-    part = "" if value.shape == tensor.shape else f", showing {list(value.shape)}"
+    return _print(tensor, value, value.shape, threshold=sys.maxsize if everything else 1000)
+
+
+def _print(tensor: StoredTensor, value: Any, shape: Shape, threshold: int) -> None:
+    import numpy as np
+
+    part = "" if shape == tensor.shape else f", showing {list(shape)}"
     say(f"{tensor.name}  {tensor.dtype} {list(tensor.shape)}{part}", bold=True)
-    with np.printoptions(threshold=sys.maxsize if everything else 1000, linewidth=100):
+    with np.printoptions(threshold=threshold, linewidth=100):
         for line in str(value).splitlines():
             say(line)
-    return None

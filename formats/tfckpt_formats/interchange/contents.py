@@ -1,16 +1,19 @@
 """What a file holds before its manifest is applied, and the checks that all listings share."""
 
 import json
+import os
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from tfckpt_formats import limits
 from tfckpt_formats.boxes import Box, Shape
 from tfckpt_formats.dtypes import DType
-from tfckpt_formats.errors import LimitError, UnsupportedError
+from tfckpt_formats.errors import InvalidArgumentError, LimitError, UnsupportedError
 from tfckpt_formats.faults import MalformedError
 from tfckpt_formats.slices import LostSlice, StoredSlice
 from tfckpt_formats.storage import File
+
+_EXPANSION_SETTING = "TFCKPT_MAX_EXPANSION"
 
 
 class Contents(NamedTuple):
@@ -45,12 +48,16 @@ def of_foreign_dtype(file: File, key: str, dtype_name: str, shape: Shape) -> Sto
 def require_modest_expansion(file: File, sizes: Iterable[tuple[int, str]]) -> None:
     """Refuse a file whose compressed or sparse arrays, given as (bytes, key), are too large."""
     sizes = list(sizes)
-    total, limit = sum(size for size, _ in sizes), limits.most_expanded(file.size)
+    allowed = os.environ.get(_EXPANSION_SETTING, "").strip() or "0"
+    if not allowed.isdecimal():
+        raise InvalidArgumentError(f"{_EXPANSION_SETTING} is {allowed!r}; give a whole number")
+    total = sum(size for size, _ in sizes)
+    limit = max(limits.most_expanded(file.size), int(allowed) * file.size)
     if total > limit:
         raise LimitError(
             f"its compressed or sparse data, above all {max(sizes)[1]!r}, expands to {total:,} "
             f"bytes, past tfckpt's limit of {limit:,} for a file of this size. "
-            "If you trust it, save it again uncompressed."
+            f"If you trust it, set the variable {_EXPANSION_SETTING}={total // file.size + 1}."
         )
 
 
