@@ -141,7 +141,7 @@ def _row_numbers(shape: tuple[int, ...], indices: Array, policy: Policy) -> tupl
     coordinates = indices.reshape(math.prod(indices.shape[:-1]), len(outer))
     if outer:
         with suppress(ValueError, TypeError):  # One call checks and converts, if all are sound.
-            return np.ravel_multi_index(tuple(coordinates.T), outer), slice(None)
+            return np.asarray(np.ravel_multi_index(tuple(coordinates.T), outer)), slice(None)
     outside = (coordinates < 0) | (coordinates >= np.array(outer, np.int64))
     inside: Any = slice(None)
     if outside.any():
