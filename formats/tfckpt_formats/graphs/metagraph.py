@@ -50,7 +50,6 @@ class MetaGraph:
     tags: tuple[str, ...] = ()
     signatures: Mapping[str, SignatureDef] = field(default_factory=dict)
     restore: str = ""  # The node that loads the variables.
-    restore_path: Ref | None = None  # The tensor that tells it the checkpoint's path.
     initializers: tuple[str, ...] = ()  # Nodes to run after that.
     assets: Mapping[Ref, bytes] = field(default_factory=dict)  # Tensors to feed with these files.
     partitions: Mapping[str, tuple[str, str]] = field(default_factory=dict)  # Key and slice.
@@ -61,7 +60,7 @@ class MetaGraph:
 
 def decode_metagraph(message: Any) -> MetaGraph:
     collections, signatures = message.collection_def, message.signature_def
-    saver = message.saver_def
+    trainable = _trainable(collections)  # First, since indexing a protobuf map adds the key.
     graph = decode_graph(message.graph_def)
     local = [parse_ref(v.initializer_name).node for v in _variables(collections["local_variables"])]
     return MetaGraph(
@@ -72,12 +71,11 @@ def decode_metagraph(message: Any) -> MetaGraph:
             for name in sorted(signatures)
             if name not in (_INIT_SIGNATURE, _TRAIN_SIGNATURE)
         },
-        restore=parse_ref(saver.restore_op_name).node,
-        restore_path=parse_ref(saver.filename_tensor_name) if saver.filename_tensor_name else None,
+        restore=parse_ref(message.saver_def.restore_op_name).node,
         initializers=(*_initializers(message), *filter(graph.nodes.__contains__, local)),
         assets=_assets(message),
         partitions=_partitions(collections["variables"]),
-        trainable=_trainable(collections),
+        trainable=trainable,
         frozen_objects=frozenset(
             place
             for place, node in enumerate(message.object_graph_def.nodes)

@@ -83,9 +83,12 @@ class _SizeGuard:
         self._operation, self._fixed = operation, fixed
         self._sizers: dict[tuple[Any, ...], list[int]] = {}  # By shapes: whose values matter.
         self._passed: set[tuple[Any, ...]] = set()
+        self._last: tuple[list[Any], list[tuple[int, Tensor]]] | None = None  # That passed.
         self.harmless: list[Any] | None = None  # Input shapes that need no further look.
 
     def check(self, inputs: Sequence[Tensor], shapes: list[Any]) -> None:
+        if (last := self._last) and shapes == last[0] and all(inputs[at] is t for at, t in last[1]):
+            return
         if len(self._sizers) + len(self._passed) > _MOST_REMEMBERED_CHECKS:
             self._sizers, self._passed = {}, set()
         sizers = self._sizers.get(key := tuple(shapes))
@@ -101,6 +104,7 @@ class _SizeGuard:
         if key not in self._passed:
             self._vet(inputs, sizers)
             self._passed.add(key)
+        self._last = shapes, [(place, inputs[place]) for place in sizers]
 
     def _vet(self, inputs: Sequence[Tensor], shown: list[int]) -> bool:
         """Refuse outputs that are too large, and tell whether all their shapes could be told."""
