@@ -9,10 +9,11 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
-STEP_BYTES = 4 << 20  # One request's worth: long against its latency, small against memory.
+STEP_BYTES = 8 << 20  # One request's worth: long against its latency, small against memory.
 GAP_BYTES = 256 << 10
 _PAGE_BYTES = 16 << 10
 _MOST_KEPT_BYTES = 512 << 10  # Of one read of metadata.
+_MOST_PIECE_BYTES = 4 << 20
 _PIECES_AHEAD = 8
 _STREAK = 3  # Reads in a row that make a scan.
 
@@ -79,8 +80,8 @@ class Fetcher:
         self._frontier = max(self._frontier, stop)
         # Never much further ahead than the scan has come, so that a short one wastes little.
         scanned = stop - self._scan_start
-        piece = min(STEP_BYTES, max(_PAGE_BYTES, scanned))
-        reach = min(3 * scanned, _PIECES_AHEAD * STEP_BYTES)
+        piece = min(_MOST_PIECE_BYTES, max(_PAGE_BYTES, scanned))
+        reach = min(3 * scanned, _PIECES_AHEAD * _MOST_PIECE_BYTES)
         horizon = min(file_size, stop + reach) if self._streak >= _STREAK else 0
         while self._frontier < (end := min(file_size, self._frontier + piece)) <= horizon:
             content = self._pool.submit(self._download, path, self._frontier, end)

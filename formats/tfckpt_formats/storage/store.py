@@ -40,7 +40,7 @@ def key_of(path: str) -> str:
 class Store(ABC):
     """One opened URL and its neighbours. Methods take paths as `key_of` spells them."""
 
-    concurrency = 16
+    concurrency = 8
     lists_all = True  # Whether a name that a listing lacks is surely absent.
 
     def __init__(self, url: Url, options: Mapping[str, Any]) -> None:
