@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tfckpt_formats import dtypes
-from tfckpt_formats.checkpoint import Checkpoint
+from tfckpt_formats.checkpoint import Checkpoint, is_bookkeeping
 from tfckpt_formats.dtypes import DType
 from tfckpt_formats.engine import Array
 from tfckpt_formats.errors import InvalidArgumentError, UnsupportedError
@@ -35,7 +35,15 @@ def checkpoint_of_values(values: Mapping[str, Any]) -> Checkpoint:
     from tfckpt.edits.updating import updated
 
     keys = {name: key for name, (checkpoint, key) in origins.items() if checkpoint is source}
-    return updated(source, tensors, keys, whole=hasattr(values, "checkpoint"))
+    if hasattr(values, "checkpoint"):
+        return updated(source, tensors, keys, going_back=keys, whole=True)
+    as_loaded = {name for name in keys if values[name].name == name}
+    whole = {keys[name] for name in as_loaded}.issuperset(
+        key
+        for key, tensor in source.tensors.items()
+        if tensor.dtype.is_numpy_compatible and not is_bookkeeping(tensor)
+    )
+    return updated(source, tensors, keys, going_back=as_loaded, whole=whole)
 
 
 def _has_origin(value: object) -> bool:

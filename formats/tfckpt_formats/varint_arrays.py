@@ -51,7 +51,7 @@ def varint_rows(numbers: NDArray[Any]) -> tuple[NDArray[np.uint8], NDArray[np.bo
     needed = np.ones(groups.shape, bool)
     for place in range(width):
         groups[:, place] = rest & 127
-        rest = rest >> 7
+        rest >>= np.uint64(7)
         if place + 1 < width:
             needed[:, place + 1] = rest != 0
             groups[:, place] |= needed[:, place + 1].view(np.uint8) << 7

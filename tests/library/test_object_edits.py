@@ -7,6 +7,7 @@ import pytest
 
 import tfckpt
 from support.checkpoints import VALUE, files_in
+from tfckpt import eager
 
 KINDS = ["keras2 legacy", "keras2", "keras3"]
 
@@ -222,3 +223,16 @@ def test_a_saved_model_loads_after_a_harmless_edit_in_place(tf, samples, tmp_pat
     tfckpt.convert(model, model, partitions={"embedding/*": 3}, max_shard_size="3KB", force=True)
     logits = tf.saved_model.load(model).signatures["serving_default"](ids=data["ids"])["logits"]
     np.testing.assert_allclose(logits, data["keras_logits"], atol=1e-5)
+
+
+def test_loaded_variables_go_back_under_their_keys_from_any_dict(tf, tmp_path):
+    def objects(value):
+        variables = {name: tf.Variable(value, name=f"my_{name}") for name in "ab"}
+        return variables | {"data": iter(tf.data.Dataset.range(9))}
+
+    source = tf.train.Checkpoint(**objects(5.0)).write(tmp_path / "source")
+    loaded, fresh = eager.load(source, names="variable"), objects(0.0)
+    tf.train.Checkpoint(**fresh).read(tfckpt.save(tmp_path / "all", dict(loaded))).assert_consumed()
+    assert (float(fresh["a"]), float(fresh["b"])) == (5, 5)
+    some = tfckpt.save(tmp_path / "some", {"my_a": loaded["my_a"], "other": loaded["my_b"]})
+    assert sorted(tfckpt.load(some)) == [f"a{VALUE}", "other"]

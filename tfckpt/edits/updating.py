@@ -1,6 +1,6 @@
 """New values for the tensors of a checkpoint, in its layout and under its object graph."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from tfckpt.edits.graph_rewriting import keeping
 from tfckpt.edits.partitioning import in_layout_of
@@ -9,19 +9,24 @@ from tfckpt_formats.stored import StoredTensor
 
 
 def updated(
-    source: Checkpoint, values: Mapping[str, StoredTensor], keys: Mapping[str, str], *, whole: bool
+    source: Checkpoint,
+    values: Mapping[str, StoredTensor],
+    keys: Mapping[str, str],
+    *,
+    going_back: Collection[str],
+    whole: bool,
 ) -> Checkpoint:
     """`keys` gives the key that each value was loaded from.
 
-    A `whole` load goes back under those keys, with the variants that no variable could hold.
-    Variables that were picked out keep the names that they are given.
+    The values `going_back` are saved under those keys, and others under the names given.
+    A `whole` load takes along the variants that no variable could hold.
     """
     tensors = {}
     for name, value in values.items():
         key = keys.get(name, name)
         old = source.tensors.get(key)
         new = in_layout_of(old, value) if old and old.shape == value.shape else value
-        stored_name = key if whole and key not in tensors else name
+        stored_name = key if name in going_back and key not in tensors else name
         tensors[stored_name] = new.renamed(stored_name)
     if not tensors.keys().isdisjoint(source.tensors):
         for key, tensor in source.tensors.items():
