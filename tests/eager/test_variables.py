@@ -108,13 +108,14 @@ def test_saving_keeps_partitions(tf, samples, tmp_path, collect):
     assert (restored[24:26] == 7).all()
 
 
-def test_saving_keeps_the_object_graph_even_over_the_source(tf, tmp_path):
+@pytest.mark.parametrize("collect", [lambda weights: weights, dict], ids=["mapping", "dict"])
+def test_saving_keeps_the_object_graph_even_over_the_source(tf, tmp_path, collect):
     root = tf.train.Checkpoint(layer=tf.train.Checkpoint(w=tf.Variable([1.0], name="w")))
     path = root.write(str(tmp_path / "ckpt"))
     weights = eager.load(path, names="variable", mmap=True)
     for expected in (2, 3):
         weights["w"].assign_add([1])
-        root.read(tfckpt.save(path, weights)).assert_consumed()
+        root.read(tfckpt.save(path, collect(weights))).assert_consumed()
         assert root.layer.w.numpy() == [expected]
 
 

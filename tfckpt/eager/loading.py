@@ -172,7 +172,8 @@ def _shares(stored: StoredTensor, count: int) -> list[Box]:
     if len(axes) != 1:
         raise DeviceError(
             f"{stored.path}: {stored.name!r} is in {len(boxes)} slices along several axes, so it "
-            f"needs {len(boxes)} devices, not {count}. `tfckpt partition` cuts it anew."
+            f"needs {len(boxes)} devices, not {count}. "
+            "`tfckpt convert --partition` cuts it anew."
         )
     [axis] = axes
     size = stored.shape[axis]

@@ -10,7 +10,7 @@ CASES = [
     *(case("Cast", ints(2, 3) > 4, DstT=to) for to in TARGETS),
     case("Cast", floats(2, 3), DstT="float64"),
     case("Cast", floats(0, 3), DstT="float32"),
-    case("Cast", f32([0, np.nan, -0.5]), DstT="bool"),
+    case("Cast", f32([0, np.nan, -0.5]), DstT="bool").but(numeric=False),
     case("Cast", complexes(3), DstT="float32"),
     case("Cast", floats(9), DstT="bfloat16", Truncate=True).but(tolerance=0, gradient=False),
     case("Cast", floats(9), DstT="float16", Truncate=True).but(tolerance=0, gradient=False),
