@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from fnmatch import fnmatchcase
 from functools import partial
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from tfckpt_formats.checkpoint import Checkpoint
 from tfckpt_formats.engine import run_jobs
 from tfckpt_formats.errors import InvalidArgumentError, MissingFileError, some_of, suggest
 from tfckpt_formats.faults import Fault
-from tfckpt_formats.sniffing import format_of, sniff
+from tfckpt_formats.sniffing import format_of, is_accessory, sniff
 from tfckpt_formats.state_file import STATE_FILE, read_state
 from tfckpt_formats.storage import Location, is_url
 from tfckpt_formats.v1 import SHARD_NAME, shard_name, shard_pattern
@@ -71,6 +71,9 @@ def entered(path: Location) -> Location:
     """The root folder of a zip or tar archive, or else the path itself."""
     if not path.is_file() or _candidate(path.parent, path.name):
         return path
+    with closing(path.open()) as file:
+        if is_accessory(file, path.name):  # A torch shard is a zip too.
+            return path
     from tfckpt_formats.storage.archives import root_of
 
     return root_of(path) or path
@@ -161,11 +164,14 @@ def _from_state(state: Location) -> Found | None:
     if recorded and (found := follow_state_path(folder, recorded)):
         return found
     present = checkpoints_in(folder)
-    if not recorded or len(present) == 1:  # The files were renamed for sharing.
+    latest = re.split(r"[/\\]", recorded or "")[-1]
+    is_broken = any(latest in (name, prefix_of_member(name)) for name in folder.names())
+    if not recorded or (len(present) == 1 and not is_broken):  # It was renamed for sharing.
         return _choose(folder, present)
     names = some_of(each.location.name for each in reversed(present))
     way_out = f"Name one of those that are: {names}." if present else "Copy its files too."
-    raise MissingFileError(f"{state}: it names {recorded!r}, which is not there. {way_out}")
+    lack = "is not whole; `tfckpt verify` tells why" if is_broken else "is not there"
+    raise MissingFileError(f"{state}: it names {recorded!r}, which {lack}. {way_out}")
 
 
 def _from_file(file: Location) -> Found:

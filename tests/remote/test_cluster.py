@@ -32,6 +32,7 @@ def cluster_client():
         distributed.Client(cluster, set_as_default=False) as client,
     ):
         yield client
+        client.wait_for_workers(2, timeout=120)  # Closing would race a worker's restart.
 
 
 @pytest.fixture
