@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -140,9 +141,16 @@ def _in_place(source: Checkpoint, target: Location) -> Found | None:
     with suppress(CheckpointError):
         found = locate(target)
         # A new prefix such as `model` also leads to `model-300`, but does not mean it.
-        if str(found.location) == source.path and (target.kind() or str(target) == source.path):
+        if _is_at(found.location, source) and (target.kind() or _is_at(target, source)):
             return found
     return None
+
+
+def _is_at(place: Location, source: Checkpoint) -> bool:
+    if not place.is_local:
+        return str(place) == source.path
+    folder, name = os.path.split(source.path)
+    return name == place.name and os.path.realpath(folder) == os.path.realpath(str(place.parent))
 
 
 def _require_something_left(source: Checkpoint, result: Checkpoint) -> None:

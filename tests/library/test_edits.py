@@ -223,3 +223,15 @@ def test_an_edit_that_leaves_nothing_is_refused(edit, tmp_path):
 def test_rows_are_whole_numbers(samples):
     with pytest.raises(TypeError):
         tfckpt.resize(samples / "v2", {"embedding": 100.5})
+
+
+def test_a_sharded_bundle_becomes_v1_at_the_path_asked_for(tf, samples, before, tmp_path):
+    tfckpt.convert(samples / "v2", tmp_path / "m", format="v1")
+    assert_same(tf_load(tf, tmp_path / "m"), before)
+
+
+def test_in_place_under_another_spelling_of_the_folder(tmp_path, monkeypatch):
+    tfckpt.save(tmp_path / "run/m", {"w": np.ones(2)})
+    monkeypatch.chdir(tmp_path / "run")
+    tfckpt.convert(tmp_path / "run", ".", cast="float16", force=True)
+    assert tfckpt.load("m")["w"].dtype == np.float16

@@ -2,6 +2,7 @@
 
 import warnings
 from contextlib import suppress
+from dataclasses import replace
 
 from tfckpt_formats import wire
 from tfckpt_formats.bundle import INDEX_SUFFIX
@@ -52,8 +53,12 @@ def _shards_at(stem: Location) -> list[str]:
 
 def write(checkpoint: Checkpoint, output: Output) -> Location:
     stem, staging = _stem(output.target), output.staging
+    is_pattern = stem.name != output.target.name
+    if checkpoint.format != "v1" and not is_pattern:
+        # TensorFlow opens V1 shards only by a pattern, and so not by the path that was asked for.
+        checkpoint = replace(checkpoint, shard_count=1)
     shards = placed_slices(checkpoint, output.max_shard_size)
-    numbered = len(shards) > 1 or stem.name != output.target.name
+    numbered = len(shards) > 1 or is_pattern
     names = [shard_name(stem.name, n, len(shards)) for n in range(len(shards))]
     names = names if numbered else [stem.name]
     files = [_write_file(shard, output, name) for shard, name in zip(shards, names, strict=True)]
