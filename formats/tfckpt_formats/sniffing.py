@@ -11,6 +11,10 @@ HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
 _ZIP_MAGICS = (b"PK\x03\x04", b"PK\x05\x06")  # The second starts an archive with no members.
 _OLD_TORCH_MAGIC = b"\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19"  # A pickled number.
 _HEAD_BYTES = 2048 + len(HDF5_MAGIC)
+# An empty key, then a bundle's header: its shard count, and its byte order or version.
+_BUNDLE_HEADER = re.compile(rb"\0\0[\x01-\x7f]\x08[\x80-\xff]{0,2}[\x01-\x7f][\x10\x1a]")
+# An empty key, then the field that lists a V1 file's tensors.
+_V1_LISTING = re.compile(rb"\0\0[\x80-\xff]{0,4}[\x01-\x7f]\x0a")
 
 # Where the content is too damaged to tell, the suffix's reader says best what is wrong.
 _BY_SUFFIX = {
@@ -35,6 +39,16 @@ def sniff(file: File, name: str) -> str | None:
     return None if _ACCESSORY.fullmatch(name) else _by_content(file, name.lower())
 
 
+def is_bundle_index(file: File) -> bool:
+    """Whatever its name. It is a table, as a V1 file is."""
+    return bool(_BUNDLE_HEADER.match(file.read(0, min(file.size, 8))))
+
+
+def is_accessory(file: File, name: str) -> bool:
+    """Whether it is in a format that can be read, though a folder's listing passes it over."""
+    return bool(_ACCESSORY.fullmatch(name) and _by_content(file, name.lower()))
+
+
 def format_of(location: Location) -> str:
     """The format of a file that the user named."""
     file = location.open()
@@ -50,6 +64,11 @@ def format_of_file(file: File, name: str) -> str:
         return found
     if fault := impostor(file):
         raise fault.error()
+    if is_bundle_index(file):
+        raise UnsupportedError(
+            f"{file.path}: this is the index of a V2 checkpoint, under another name. "
+            "Name it PREFIX.index, beside its PREFIX.data-* files."
+        )
     if found := _by_suffix(name):
         return found
     raise UnsupportedError(
@@ -67,14 +86,16 @@ def _by_content(file: File, name: str) -> str | None:
         return _kind_of_zip(head, name)
     if head[4:9] == b"\0\0\0\0{" and head[9:].lstrip()[:1] in (b'"', b"}"):
         return "safetensors"
+    if _BUNDLE_HEADER.match(head):
+        return None
     if is_table(file):
         return "v1"
     if head.startswith(b"\x80") and _OLD_TORCH_MAGIC in head[:32]:
         return "torch"
     if any(head.startswith(HDF5_MAGIC, user_block) for user_block in (512, 1024, 2048)):
         return "hdf5"
-    if head.startswith(b"\0\0") and head[2:16].strip(b"\0"):
-        return "v1"  # A table's first key is empty. Its reader says that the end is missing.
+    if _V1_LISTING.match(head):
+        return "v1"  # Its reader says that the end is missing.
     if name.endswith((".index.json", ".weights.json")) or (
         name.endswith(".json") and b'"weight_map"' in head
     ):

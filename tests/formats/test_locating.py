@@ -176,3 +176,37 @@ def test_npz_is_the_last_choice_and_safetensors_the_first_of_the_others(tmp_path
     assert step_at(tmp_path) == 3
     tfckpt.save(tmp_path / "model.safetensors", {"step": [4], "more": [0]}, max_shard_size=8)
     assert step_at(tmp_path) == step_at(tmp_path / "model.safetensors") == 4
+
+
+@pytest.mark.parametrize("shard_size", [None, 8])
+def test_a_renamed_index_does_not_pass_for_a_v1_file(tmp_path, shard_size):
+    make(tmp_path / "model-1", 1)
+    later = make(tmp_path / "model-2", 2, max_shard_size=shard_size)
+    stray = shutil.move(later + ".index", later + ".index.tempstate7")
+    assert step_at(tmp_path) == 1
+    with pytest.raises(tfckpt.UnsupportedError, match="index of a V2 checkpoint"):
+        step_at(stray)
+
+
+@pytest.mark.parametrize(("format", "suffix"), [("v1", ""), ("v2", ".index")])
+def test_an_older_step_does_not_stand_in_for_a_broken_latest(tmp_path, format, suffix):
+    make(tmp_path / "model-1", 1, format=format)
+    latest = tfckpt.save(tmp_path / "model-2", {"step": np.array([2, 2])}, format=format)
+    Path(latest + suffix).unlink()
+    if format == "v1":
+        Path(latest).write_text("<html>Not found</html>")
+    with pytest.raises(FileNotFoundError, match="'model-2', which is not whole"):
+        step_at(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["pytorch_model-00001-of-00002.bin", "optimizer.pt"])
+def test_a_torch_file_that_a_folder_passes_over_can_be_named(torch, tmp_path, name):
+    torch.save({"step": torch.tensor([3, 3])}, tmp_path / name)
+    assert step_at(tmp_path / name) == 3
+
+
+@pytest.mark.parametrize("content", [np.ones(9, "f4").tobytes(), b"\0\0\0\x20ftypisom"])
+def test_a_file_that_merely_starts_with_zeros_is_no_checkpoint(tmp_path, content):
+    make(tmp_path / "model", 1)
+    (tmp_path / "something").write_bytes(content)
+    assert step_at(tmp_path) == 1
