@@ -40,4 +40,4 @@ def _print_hit(names: tuple[str, ...]) -> None:
 
 def print_notes(notes: Iterable[str]) -> None:
     for remark in notes:
-        say(f"Note: {remark}", fg="yellow")
+        say(f"note: {remark}", fg="yellow")

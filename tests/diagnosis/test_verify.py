@@ -110,6 +110,46 @@ def test_a_renamed_shard_is_found_by_its_checksums(prefix, tmp_path):
     assert only_fault(prefix).match is None
 
 
+@pytest.mark.parametrize("name", ["model-2.index (1)", "model-2 (1).index", "download"])
+def test_a_renamed_index_is_found_by_its_checksums(prefix, tmp_path, name):
+    tfckpt.save(tmp_path / "model-1", weights(seed=1))
+    os.rename(prefix + ".index", tmp_path / name)
+    for given in (prefix, tmp_path):
+        fault = only_fault(given)
+        assert (fault.kind, fault.file) == ("missing", prefix + ".index")
+        assert fault.match == str(tmp_path / name)
+    os.remove(fault.match)
+    assert only_fault(prefix).match is None
+
+
+def test_another_steps_index_does_not_cost_the_data(prefix, tmp_path):
+    older = tfckpt.save(tmp_path / "model-1", weights(seed=1))
+    shutil.copy(older + ".index", prefix + ".index")
+    fault = only_fault(prefix)
+    assert (fault.kind, fault.match) == ("other-step", older + DATA)
+    assert "Keep this data file" in fault.remedy
+    os.remove(prefix + DATA)
+    assert "rename" not in only_fault(prefix).remedy
+
+
+@pytest.mark.parametrize("packing", ["zip", "tar", "gztar"])
+def test_an_archive_is_a_fault_only_under_a_checkpoints_name(tmp_path, packing):
+    tfckpt.save(tmp_path / "inside" / "model.ckpt", weights(), format="v1")
+    archive = shutil.make_archive(str(tmp_path / "model"), packing, tmp_path / "inside")
+    assert tfckpt.verify(archive)
+    disguised = shutil.move(archive, str(tmp_path / "model.ckpt"))
+    assert (only_fault(disguised).kind, only_fault(disguised).file) == ("archive", disguised)
+
+
+def test_a_v1_shard_under_any_name_is_found_by_what_it_adds(tmp_path):
+    path = tfckpt.save(tmp_path / "m", weights(), format="v1", max_shard_size=9000)
+    tfckpt.save(tmp_path / "best", weights(seed=1), format="v1")
+    stray = (tmp_path / "m-00001-of-00002").rename(tmp_path / "download")
+    assert (only_fault(path).kind, only_fault(path).match) == ("missing", str(stray))
+    stray.unlink()
+    assert only_fault(path).match is None
+
+
 def test_swapped_shards_point_to_each_other(tmp_path):
     prefix = tfckpt.save(tmp_path / "m", weights(), max_shard_size=9000)
     first, second = (Path(f"{prefix}.data-0000{n}-of-00002") for n in range(2))

@@ -10,6 +10,7 @@ from tfckpt.diagnosis.siblings import needed_size, right_file, right_index
 from tfckpt.diagnosis.zeros import Span, joined, zero_runs, zeros_fault
 from tfckpt_formats import checksum
 from tfckpt_formats.boxes import Shape
+from tfckpt_formats.bundle import INDEX_SUFFIX, prefix_of_member
 from tfckpt_formats.faults import COPY_TOO, Fault
 from tfckpt_formats.impostors import impostor
 from tfckpt_formats.recovery.bundles import Claim
@@ -30,9 +31,22 @@ def diagnose_shard(
         cause = f"the file is missing; it should have {needed_size(claims):,} bytes"
         faults = [Fault("missing", str(shard), cause, _names(hit), COPY_TOO)]
     if right := right_file(shard, claims):
-        remedy = f"{right} has the right size and checksums: copy or rename it to {shard.name}"
+        remedy = _take_instead(right, prefix, shard, faults)
         return [replace(fault, remedy=remedy, match=str(right)) for fault in faults]
     return faults
+
+
+def _take_instead(right: Location, prefix: Location, shard: Location, faults: list[Fault]) -> str:
+    fits, owner = f"{right} has the right size and checksums", prefix_of_member(right.name)
+    if owner in (None, prefix.name) or not prefix.sibling(f"{owner}{INDEX_SUFFIX}").is_file():
+        return f"{fits}: copy or rename it to {shard.name}"
+    if not any(fault.kind == "other-step" for fault in faults):
+        return f"{fits}: copy it to {shard.name}"
+    # The data may be the only copy of this step, and the index the stranger.
+    return (
+        f"{fits}, so the index may be {owner}'s. Keep this data file and fetch its own index or, "
+        "if the index is the right one, copy that file here"
+    )
 
 
 def _names(claims: Iterable[Claim]) -> tuple[str, ...]:

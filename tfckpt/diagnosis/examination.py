@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 
 from tfckpt.diagnosis.checking import Failures, Piece, as_fault
 from tfckpt.diagnosis.data_files import diagnose_shard
-from tfckpt.diagnosis.siblings import needed_size, stray_v1_file
+from tfckpt.diagnosis.siblings import needed_size, stray_index, stray_v1_file
 from tfckpt.diagnosis.tables import Casualty, diagnose_table
-from tfckpt_formats.bundle import data_suffix
+from tfckpt_formats.bundle import INDEX_SUFFIX, data_suffix
 from tfckpt_formats.checkpoint import OBJECT_GRAPH_KEY
 from tfckpt_formats.errors import CheckpointError, StorageError
 from tfckpt_formats.faults import Fault
@@ -43,7 +43,7 @@ class Examination:
     def faults(self) -> list[Fault]:
         self._unexplained = dict(self.failures)
         if self.found and self.found.format == "v2":
-            faults = [*self._index_faults(), *self._shard_faults(self.found)]
+            faults = [*self._index_faults(self.found), *self._shard_faults(self.found)]
         elif self.found and self.found.format == "v1":
             faults = list(self._v1_faults(self.found))
         else:
@@ -89,13 +89,18 @@ class Examination:
             del self._unexplained[piece]
         return lost
 
-    def _index_faults(self) -> Iterator[Fault]:
+    def _index_faults(self, found: Found) -> Iterator[Fault]:
         for table in self.remains.tables.values():
             listed = [piece for piece, fault in self.failures.items() if fault.kind == "entry"]
             lost = {key: Casualty(p.name) for key, p in self._claim_lost(table, listed).items()}
             lost |= {encode_name(n): Casualty(n) for n in (*self.remains.unlisted, *self.absent)}
             yield from diagnose_table(table, lost, is_index=True)
-        yield from self.checkpoint.faults
+        for fault in self.checkpoint.faults:
+            if fault.kind == "missing" and (stray := stray_index(found.location)):
+                name = found.location.name + INDEX_SUFFIX
+                remedy = f"{stray} has the checksums of its data: copy or rename it to {name}"
+                fault = replace(fault, remedy=remedy, match=str(stray))
+            yield fault
 
     def _shard_faults(self, found: Found) -> Iterator[Fault]:
         failed = defaultdict(set)
@@ -124,7 +129,7 @@ class Examination:
             if fault.kind == "missing":
                 holed = (name for name, tensor in self.checkpoint.tensors.items() if tensor.flaw())
                 fault = replace(fault, tensors=tuple(holed))
-                if stray := stray_v1_file(files[fault.file]):
+                if stray := stray_v1_file(files[fault.file], self.checkpoint):
                     remedy = f"If {stray} is that shard, give it its name back"
                     fault = replace(fault, remedy=remedy, match=str(stray))
             yield fault

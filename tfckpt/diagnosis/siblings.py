@@ -5,10 +5,14 @@ from contextlib import closing, suppress
 from itertools import islice
 
 from tfckpt_formats.block import shared_length
-from tfckpt_formats.bundle import INDEX_SUFFIX
+from tfckpt_formats.boxes import Shape
+from tfckpt_formats.bundle import INDEX_SUFFIX, data_suffix
+from tfckpt_formats.checkpoint import Checkpoint
 from tfckpt_formats.errors import CheckpointError
+from tfckpt_formats.locating import Found
 from tfckpt_formats.messages import encode_name
 from tfckpt_formats.recovery.bundles import Claim, Claims, satisfies
+from tfckpt_formats.sniffing import is_bundle_index
 from tfckpt_formats.storage import File, Location
 from tfckpt_formats.table import is_table
 from tfckpt_formats.v1 import SHARD_NAME
@@ -52,13 +56,41 @@ def right_index(prefix: Location, file: File, failed: Sequence[str]) -> Location
     return None
 
 
-def stray_v1_file(missing: Location) -> Location | None:
-    """A V1 file of no set, whose name starts as this shard's does."""
+def stray_index(prefix: Location) -> Location | None:
+    """A neighbour of a missing index that has all the checksums of this prefix's data files."""
+    for other in islice(_neighbours(prefix.plus(INDEX_SUFFIX)), _MOST_INDEXES):
+        with suppress(CheckpointError), closing(other.open()) as file:
+            if is_bundle_index(file) and _describes(Claims(prefix, other), prefix):
+                return other
+    return None
+
+
+def _describes(claims: Claims, prefix: Location) -> bool:
+    shards = claims.by_shard()
+    for shard, held in shards.items():
+        with closing(prefix.plus(data_suffix(shard, claims.shard_count)).open()) as file:
+            if not satisfies(file, held):
+                return False
+    return bool(shards)
+
+
+def stray_v1_file(missing: Location, present: Checkpoint) -> Location | None:
+    """A V1 file of no set, which is named as this shard is, or holds only what the others lack."""
     shard = SHARD_NAME.fullmatch(missing.name)
     for other in islice(_neighbours(missing), _MOST_FILES):
         in_a_set = SHARD_NAME.fullmatch(other.name) or other.name.endswith(INDEX_SUFFIX)
-        if shard and other.name.startswith(shard["stem"]) and not in_a_set:
+        if shard and not in_a_set:
             with suppress(CheckpointError), closing(other.open()) as file:
-                if is_table(file):
+                is_v1 = is_table(file) and not is_bundle_index(file)
+                if is_v1 and (other.name.startswith(shard["stem"]) or _adds_to(other, present)):
                     return other
     return None
+
+
+def _adds_to(v1_file: Location, present: Checkpoint) -> bool:
+    with closing(Found(v1_file, "v1").open()) as other:
+        return bool(other.tensors) and _slices_of(other).isdisjoint(_slices_of(present))
+
+
+def _slices_of(checkpoint: Checkpoint) -> set[tuple[str, Shape]]:
+    return {(name, part.start) for name, each in checkpoint.tensors.items() for part in each.slices}

@@ -42,5 +42,5 @@ def command(
             size = format_size(result.bytes)
             say(f"OK: {count_of(result.tensors, 'tensor')}, {size}", fg="green", bold=True)
         else:
-            say(f"FAILED: {count_of(len(result.faults), 'fault')} in {result.path}", bold=True)
+            say(f"FAILED: {count_of(len(result.faults), 'fault')}", bold=True)
     click.get_current_context().exit(0 if result.ok else FINDING)

@@ -72,10 +72,11 @@ class _Detached(Bundle):
 class Claims:
     """What the index of a bundle, damaged or not, says that its data files hold."""
 
-    def __init__(self, prefix: Location) -> None:
-        index = prefix.plus(INDEX_SUFFIX)
+    def __init__(self, prefix: Location, index: Location | None = None) -> None:
+        index = index or prefix.plus(INDEX_SUFFIX)
         file = MemoryFile(str(index), index.read_bytes(limits.MAX_INDEX_BYTES))
-        self._tensors = _Detached(prefix, True).listing(self._table(prefix, file)).tensors
+        listing = _Detached(prefix, True).listing(self._table(prefix, file))
+        self._tensors, self.shard_count = listing.tensors, listing.shard_count
 
     @staticmethod
     def _table(prefix: Location, file: File) -> Table:
