@@ -120,6 +120,8 @@ def test_what_no_rule_takes_is_listed_and_nothing_is_written(port, tmp_path):
         (r"(\d)/k'", r"(0)/k'", "line 5, rule 1: each pattern must .* 'block_1/q'"),
         (r"(\d)/k'", r"\d/k'", "line 5, rule 1: each pattern needs the same groups"),
         (r"h/\1/qk", r"h/\2/qk", "line 7, rule 1: .*invalid group reference 2"),
+        (r"h/\1/qk", "h/$1/qk", r"line 7, rule 1: a group is written \\1"),
+        (r"h/\1/qk", "h/${1}/qk", r"line 7, rule 1: a group is written \\1"),
         (r"h/\1/qk", "qk", "line 7, rule 1: .* the same name, 'qk'"),
         ('[-1, "d2"]', "[5, -1]", r"line 12, rule 2: cannot reshape 'block_0/fused' .*\[2, 3, 6\]"),
         ('[-1, "d2"]', '[-1, "d3"]', "line 12, rule 2: .* no axis for d3"),

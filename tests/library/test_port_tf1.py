@@ -217,3 +217,40 @@ def test_moving_averages_are_pointed_out_and_taken(tf, samples, tmp_path, use_em
 )
 def test_real_checkpoints_port(corpus, tmp_path, case, name, call):
     assert tfckpt.port(corpus / "real" / case, tmp_path / "o.npz", to="torch").modules[name] == call
+
+
+@pytest.mark.parametrize(
+    ("scope", "epsilon"),
+    [
+        ("net/LayerNorm", "1e-12"),
+        ("LayerNorm_2", "1e-12"),
+        ("InstanceNorm", "1e-06"),
+        ("GroupNorm_1", "1e-06"),
+        ("layer_normalization", "0.001"),
+    ],
+)
+def test_an_unstored_epsilon_is_the_default_of_the_norms_library(tmp_path, scope, epsilon):
+    norm = {f"{scope}/{role}": np.ones(32, "f4") for role in ("gamma", "beta")}
+    report = tfckpt.port(norm, tmp_path / "out.npz", to="torch")
+    assert f"eps={epsilon})" in report.modules[scope.replace("/", ".")]
+    assert any(f"{epsilon} is the default" in note for note in report.notes)
+
+
+@pytest.mark.parametrize("name", ["embedding/table", "word_embed/matrix", "Embeddings/lookup"])
+def test_a_lone_matrix_in_an_embeddings_scope_is_its_table(tmp_path, name):
+    table = generator.normal(size=(4, 4)).astype("f4")
+    report = tfckpt.port({name: table}, tmp_path / "out.npz", to="torch")
+    ported = np.load(report.path)[f"{name.partition('/')[0]}.weight"]
+    np.testing.assert_array_equal(ported, table)
+
+
+def test_a_moving_average_of_unclear_owner_is_not_passed_over(tf, tmp_path):
+    def layer(name):
+        return {"kernel": tf.Variable(np.eye(2, dtype="f4"), name=name)}
+
+    averaged = {"c": layer("last/kernel"), "d": layer("last/kernel/ExponentialMovingAverage")}
+    twins = {"a": layer("dense/kernel"), "b": layer("dense/kernel")}
+    shadow = layer("dense/kernel/ExponentialMovingAverage")
+    source = tf.train.Checkpoint(shadow=shadow, **twins, **averaged).write(tmp_path / "m")
+    with pytest.raises(tfckpt.InvalidArgumentError, match="may be the moving average of any"):
+        tfckpt.port(source, tmp_path / "out.npz", to="torch", use_ema=True)

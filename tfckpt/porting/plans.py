@@ -70,7 +70,7 @@ class PortReport:
     """What a port wrote or, in a dry run, would write."""
 
     source: str
-    destination: str
+    path: str
     files: list[str]
     tensors: list[PortedTensor]
     dropped: dict[str, str]  # The reason for each key.
@@ -159,14 +159,14 @@ class Plan:
         }
         return Checkpoint(tensors, self.checkpoint.path)
 
-    def report(self, destination: str, files: list[str], written: bool) -> PortReport:
+    def report(self, path: str, files: list[str], written: bool) -> PortReport:
         tensors = [
             PortedTensor(name, weight.tensor.dtype.name, weight.shape, weight.keys, weight.changes)
             for name, weight in self.ported.items()
         ]
         return PortReport(
             self.checkpoint.path,
-            destination,
+            path,
             files,
             tensors,
             self.dropped,

@@ -168,11 +168,13 @@ def _rule(table: dict[str, Any], place: Place) -> Rule:
     if len({pattern.groups for pattern in patterns}) > 1:
         raise place.error("concatenate", "each pattern needs the same groups, to pair tensors by.")
     names = [] if "drop" in table else table.get("split", [table.get("rename", r"\g<0>")])
+    key = "split" if "split" in table else "rename"
     for name in names:
+        if patterns[0].groups and (dollar := re.search(r"\$\{?(\d)", name)):
+            raise place.error(key, f"a group is written \\{dollar[1]}, not ${dollar[1]}.")
         try:
             patterns[0].sub(name, "")
         except (re.error, IndexError) as error:
-            key = "split" if "split" in table else "rename"
             raise place.error(
                 key, f"the name '{name}' does not fit the pattern: {error}."
             ) from None

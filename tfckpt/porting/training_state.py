@@ -46,7 +46,7 @@ def _is_counter(tensor: StoredTensor) -> bool:
 
 
 def _settle_averages(plan: Plan, use_ema: bool) -> None:
-    averages = moving_averages(plan.checkpoint)
+    averages = moving_averages(plan.checkpoint, strict=use_ema)
     if use_ema and not averages:
         raise MissingTensorError(
             f"{plan.checkpoint.path}: it holds no moving averages of its weights, "

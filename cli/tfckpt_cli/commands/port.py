@@ -94,7 +94,7 @@ def _print_mapping(report: PortReport) -> None:
 
 def _print_summary(report: PortReport) -> None:
     verb, drop = ("Wrote", "Dropped") if report.written else ("Would write", "Would drop")
-    say(f"{verb} {report.destination}: {count_of(len(report.tensors), 'tensor')}", bold=True)
+    say(f"{verb} {report.path}: {count_of(len(report.tensors), 'tensor')}", bold=True)
     by_reason = defaultdict(list)
     for key, reason in report.dropped.items():
         by_reason[reason].append(key)

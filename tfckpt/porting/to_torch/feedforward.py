@@ -1,5 +1,6 @@
 """Dense layers, embeddings, norms and attention."""
 
+import re
 from math import prod
 
 from tfckpt.porting.layers.tree import Layer
@@ -20,6 +21,8 @@ from tfckpt_formats import dtypes
 from tfckpt_formats.boxes import Shape
 
 _USUAL_EPSILON = 1e-3
+# By the scopes that tf.contrib and slim give their norms. Keras spells its own otherwise.
+_CONTRIB_EPSILONS = {"LayerNorm": 1e-12, "GroupNorm": 1e-6, "InstanceNorm": 1e-6}
 _PROJECTIONS = ("query", "key", "value")
 
 
@@ -57,7 +60,7 @@ def batch_norm(layer: Layer) -> Module:
         "running_var": layer.weights["moving_variance"],
         "num_batches_tracked": Weight.filled(dtypes.int64, (), 0),
     }
-    epsilon, notes = _epsilon(layer, "Keras, tf.layers and slim")
+    epsilon, notes = _epsilon(layer)
     rank = len(numbers(layer, "input_shape"))
     if not rank:
         notes.append("use BatchNorm1d, 2d or 3d, as the rank of the input needs.")
@@ -69,7 +72,7 @@ def batch_norm(layer: Layer) -> Module:
 
 def layer_norm(layer: Layer) -> Module:
     shape = _norm_shape(layer)
-    epsilon, notes = _epsilon(layer, "Keras; tf.contrib's is 1e-12")
+    epsilon, notes = _epsilon(layer)
     rank, axes = len(numbers(layer, "input_shape")), numbers(layer, "axis")
     if rank and [axis % rank for axis in axes] != list(range(rank - len(axes), rank)):
         notes.append(f"it normalises the axes {axes}. Move them to the end first.")
@@ -80,7 +83,7 @@ def layer_norm(layer: Layer) -> Module:
 def group_norm(layer: Layer) -> Module:
     shape = _norm_shape(layer)
     channels, groups = prod(shape), setting(layer, "groups", int)
-    epsilon, notes = _epsilon(layer, "Keras; tf.contrib's is 1e-6")
+    epsilon, notes = _epsilon(layer)
     if groups is None and "instance" not in f"{layer.class_name} {layer.name}".lower():
         groups = 32
         notes.append("the number of groups is not stored. Set yours: 32 is only the default.")
@@ -107,12 +110,15 @@ def _affine(layer: Layer, shape: Shape) -> dict[str, Weight]:
     }
 
 
-def _epsilon(layer: Layer, default_of: str) -> tuple[float, list[str]]:
+def _epsilon(layer: Layer) -> tuple[float, list[str]]:
     if (epsilon := setting(layer, "epsilon", float, int)) is not None:
         return float(f"{epsilon:.6g}"), []
-    return _USUAL_EPSILON, [
-        f"epsilon is not stored. Set eps to yours, not PyTorch's 1e-5: 1e-3 is the default of "
-        f"{default_of}."
+    scope = re.sub(r"_\d+$", "", "".join(layer.scope[-1:]))
+    epsilon = _CONTRIB_EPSILONS.get(scope, _USUAL_EPSILON)
+    library = f"tf.contrib's {scope}" if scope in _CONTRIB_EPSILONS else "Keras and tf.layers"
+    return epsilon, [
+        f"epsilon is not stored. Set eps to yours, not PyTorch's 1e-5: {epsilon:g} is the default "
+        f"of {library}."
     ]
 
 

@@ -70,7 +70,7 @@ def _by_weights(layer: Layer, spellings: Collection[str]) -> Verdict:
         return Verdict("batch_norm")
     if roles <= {"gamma", "beta"}:
         return _norm(layer)
-    if "embeddings" in roles:
+    if "embeddings" in roles or _is_lone_table(layer):
         return Verdict("embedding")
     if roles == {"alpha"} and re.search("p_?re_?lu", _hints(layer), re.IGNORECASE):
         return Verdict("prelu")
@@ -85,6 +85,12 @@ def _by_weights(layer: Layer, spellings: Collection[str]) -> Verdict:
 def _hints(layer: Layer) -> str:
     """Its own name and its attribute's: unless the user chose them, they tell its class."""
     return " ".join([*layer.scope[-1:], layer.name.rpartition("/")[2]])
+
+
+def _is_lone_table(layer: Layer) -> bool:
+    """A matrix such as `embedding/table`: alone in a scope named so, and not named as a kernel."""
+    ranks = [len(weight.shape) for weight in layer.weights.values()]
+    return ranks == [2] and "kernel" not in layer.weights and "embed" in _hints(layer).lower()
 
 
 def _keras_cell(layer: Layer) -> Verdict:
