@@ -63,9 +63,8 @@ def test_a_command_has_examples_and_a_place_in_the_manual(name):
     command = main.get_command(click.Context(main), name)
     assert f"tfckpt {name} " in command.help
     assert f"tfckpt {name}" in MANUAL
-    flags = [
-        max(option.opts, key=len) for option in command.params if isinstance(option, click.Option)
-    ]
+    options = [option for option in command.params if isinstance(option, click.Option)]
+    flags = [max(option.opts + option.secondary_opts, key=len) for option in options]
     assert [flag for flag in flags if flag not in MANUAL] == []
 
 

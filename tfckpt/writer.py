@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Sequence
 from contextlib import ExitStack
+from functools import cached_property
 from typing import Any, Self
 
 from tfckpt.saving import Destination
@@ -12,11 +13,13 @@ from tfckpt.values import stored_tensor
 from tfckpt_formats.boxes import Box, DisjointBoxes
 from tfckpt_formats.bundle.writing import BundleBuilder
 from tfckpt_formats.checkpoint import Checkpoint
+from tfckpt_formats.engine import bytes_of
 from tfckpt_formats.errors import InvalidArgumentError
+from tfckpt_formats.file_slice import FileSlice
 from tfckpt_formats.sharding import cut_to_fit
-from tfckpt_formats.slices import StoredSlice
-from tfckpt_formats.spool import Spool
+from tfckpt_formats.slices import ArraySlice, StoredSlice
 from tfckpt_formats.storage import PathLike, StorageOptions, location_of
+from tfckpt_formats.storage.spool import Spool
 from tfckpt_formats.stored import StoredTensor, WindowSlice
 
 
@@ -52,7 +55,6 @@ class CheckpointWriter:
         self._output = output = self._held.enter_context(self._destination.output(overwrite=True))
         # A bundle's index comes last. The other formats need every name first, so values wait.
         self._bundle = BundleBuilder(output) if self._destination.format.name == "v2" else None
-        self._spool = self._held.enter_context(Spool(self._destination.target))
 
     def add(self, name: str, value: Any) -> None:
         """Add a whole tensor. A stored one keeps its partitions."""
@@ -91,7 +93,7 @@ class CheckpointWriter:
         try:
             if self._bundle is None:
                 for part in tensor.slices:
-                    added.append(self._spool.keep(part))
+                    added.append(self._kept(part))
                 return
             tensor = cut_to_fit(tensor, most) if most else tensor
             for part in tensor.slices:
@@ -102,6 +104,25 @@ class CheckpointWriter:
         except BaseException as error:
             self._abandon(error)  # Part of a slice may have been written.
             raise
+
+    def _kept(self, part: StoredSlice) -> StoredSlice:
+        """A slice with the present values of another, which may then change."""
+        if not part.dtype.is_numpy_compatible:
+            return part
+        if not part.dtype.size:
+            return ArraySlice(part.name, part.dtype, part.start, part.read())
+        offset = self._spool.size
+        for chunk in part.chunks():
+            self._spool.append(bytes_of(chunk))
+        return FileSlice(part.name, part.dtype, part.box, self._spool, offset)
+
+    @cached_property
+    def _spool(self) -> Spool:
+        # Beside the target, since the system's temporary folder is often in memory.
+        target = self._destination.target
+        spool = Spool(str(target), str(target.parent) if target.is_local else None)
+        self._held.callback(spool.discard)
+        return spool
 
     def close(self) -> None:
         """Publish the checkpoint, unless a tensor has a hole."""

@@ -12,7 +12,8 @@ NONE = strings([])
 
 
 def feature(values):
-    return {LISTS[type(values[0])]: {"value": values}} if values else {}
+    lists = {LISTS[type(values[0])]: {"value": values}} if values else {}
+    return message_class("Feature")(**lists)
 
 
 def features(values):
@@ -24,7 +25,10 @@ def example(**values):
 
 
 def sequence(context, **lists):
-    steps = {key: {"feature": list(map(feature, listed))} for key, listed in lists.items()}
+    steps = {
+        key: message_class("FeatureList")(feature=map(feature, listed))
+        for key, listed in lists.items()
+    }
     record = message_class("SequenceExample")(
         context=features(context), feature_lists={"feature_list": steps}
     )
