@@ -63,11 +63,14 @@ class _Unseeded(Stream):
     """Where no seed asks for TensorFlow's numbers, NumPy's compiled generator is far quicker."""
 
     def words(self, count: int) -> Array:
-        longs: Array = streams.unseeded.random_raw(-(-count // 2))
+        longs: Array = streams.unseeded.bit_generator.random_raw(-(-count // 2))
         return longs.view("<u4")[:count]
 
     def blocks(self, offsets: Array) -> Array:
         return self.words(4 * offsets.size).reshape(*offsets.shape, 4)
+
+
+_UNSEEDED = _Unseeded(0, 0)
 
 
 class _Streams:
@@ -84,14 +87,14 @@ class _Streams:
             self._drawn: dict[tuple[object, ...], int] = {}
 
     @cached_property
-    def unseeded(self) -> "np.random.PCG64":
+    def unseeded(self) -> "np.random.Generator":
         """Made at first use, since importing numpy.random is slow."""
-        return np.random.PCG64(None if self.seed is None else self.seed & _LONG)
+        return np.random.default_rng(None if self.seed is None else self.seed & _LONG)
 
     def reserve(self, seed: int, seed2: int, blocks: int, *op: object) -> Stream:
+        if seed == seed2 == 0:
+            return _UNSEEDED
         with self._lock:
-            if seed == seed2 == 0:
-                return _Unseeded(0, 0)
             key = (seed, seed2, *op)
             start = self._drawn.get(key, 0)
             self._drawn[key] = start + blocks
@@ -125,6 +128,9 @@ def _box_muller(words: Array, dtype: np.dtype[Any]) -> Array:
 
 
 def uniform(stream: Stream, count: int, dtype: np.dtype[Any]) -> Array:
+    if stream is _UNSEEDED and dtype.itemsize >= 4:
+        drawn: Array = streams.unseeded.random(count, dtype)
+        return drawn
     return _to_unit(stream.words(count * _words_per_number(dtype)), dtype)
 
 
