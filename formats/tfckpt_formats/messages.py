@@ -76,13 +76,15 @@ def decode_slice(data: Bytes, shape: Shape) -> Extents:
 
 
 def _decode_extent(extent: Bytes) -> tuple[int, int]:
-    start, length = 0, -1
-    for number, value, _ in wire.fields(extent):
-        if number == 1:
-            start = wire.signed(value)
-        elif number == 2:
-            length = wire.signed(value)
-    return start, length
+    start, length, at = 0, -1, 0
+    if extent[0] == 0x08:
+        start, at = wire.decode_varint(extent, 1)
+    if at < len(extent) and extent[at] == 0x10:
+        length, at = wire.decode_varint(extent, at + 1)
+    if at < len(extent):  # Not as TensorFlow writes it.
+        numbers = {number: value for number, value, _ in wire.fields(extent)}
+        start, length = numbers.get(1, 0), numbers.get(2, (1 << 64) - 1)
+    return wire.signed(start), length if length < 0 else wire.signed(length)
 
 
 def encode_slice(extents: Extents) -> bytes:

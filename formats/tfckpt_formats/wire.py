@@ -68,7 +68,8 @@ def fields(data: Bytes) -> Iterator[tuple[int, int, Bytes]]:
         if wire_type == 0:
             value, at = decode_varint(data, at)
         elif wire_type == 2:
-            length, start = decode_varint(data, at)
+            short = at < end and data[at] < 128
+            length, start = (data[at], at + 1) if short else decode_varint(data, at)
             at = start + length
         elif wire_type in _FIXED_WIDTHS:
             at += _FIXED_WIDTHS[wire_type]

@@ -5,6 +5,7 @@ import itertools
 import os
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -163,3 +164,23 @@ def test_what_cannot_be_atomic_says_so(tmp_path, monkeypatch):
         with pytest.warns(UserWarning, match="atomic"):
             tfckpt.save(tmp_path / name, version(2), **options)
         assert number_in(tfckpt.load(tmp_path / name)) == 2
+
+
+def test_a_failure_of_an_early_sync_is_not_lost(tmp_path, monkeypatch):
+    failed, fsync = threading.Event(), os.fsync
+
+    def failing_once(descriptor):
+        if not failed.is_set():
+            failed.set()
+            raise OSError(errno.EIO, "Input/output error")
+        fsync(descriptor)
+
+    monkeypatch.setattr(os, "fsync", failing_once)
+    monkeypatch.setattr(local_staging, "_EARLY_SYNC_BYTES", 0)
+    with (
+        pytest.raises(tfckpt.StorageError, match="Input/output"),
+        tfckpt.CheckpointWriter(tmp_path / "m") as writer,
+    ):
+        writer.add("w", np.zeros(100_000))
+        assert failed.wait(30)
+    assert not list(tmp_path.iterdir())

@@ -19,7 +19,8 @@ class File(ABC):
     size: int
 
     # How the read engine treats it. The defaults suit memory and disks.
-    step_bytes = 512 << 10  # The most that one read asks for: checksummed while still in cache.
+    # One read is checksummed while still in cache. Below 1 MiB, that would hold the GIL.
+    step_bytes = 1 << 20
     gap_bytes = 8 << 10  # Unwanted bytes worth reading to save a read.
     concurrency: int | None = None  # Reads under way at once; None is by the number of cores.
 

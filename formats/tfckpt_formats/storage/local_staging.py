@@ -27,6 +27,7 @@ from tfckpt_formats.storage.local import LocalLocation
 
 # How FAT, network and FUSE file systems say that they have no hard links.
 _NO_HARD_LINKS = {errno.EPERM, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS, errno.EINVAL}
+_EARLY_SYNC_BYTES = 32 << 20
 _holders: dict[Path, int] = {}  # The thread that holds each lock: waiting for itself would hang.
 
 
@@ -111,10 +112,34 @@ class _LocalStagedFile(StagedFile):
     def __init__(self, path: Path, sync: bool) -> None:
         self.path, self._sync = path, sync
         self.stream = open(path, "x+b", buffering=256 << 10)  # noqa: SIM115 - `finish` closes it.
+        self._ended = threading.Event()
+        self._failure: OSError | None = None
+        self._syncer = threading.Thread(target=self._sync_early, daemon=True)
+        if sync:
+            self._syncer.start()
+
+    def _sync_early(self) -> None:
+        """Keep the disk busy while a large file is written, so that little is left at its end."""
+        synced = 0
+        try:
+            while not self._ended.wait(0.02):
+                if (size := os.fstat(self.stream.fileno()).st_size) > synced + _EARLY_SYNC_BYTES:
+                    os.fsync(self.stream.fileno())
+                    synced = size
+        except OSError as error:  # The system reports a lost write only once.
+            self._failure = error
+
+    def stop_syncing(self) -> None:
+        self._ended.set()
+        if self._sync:
+            self._syncer.join()
 
     def finish(self) -> None:
         if not self.stream.closed:
             self.stream.flush()
+            self.stop_syncing()
+            if self._failure:
+                raise self._failure
             if self._sync:
                 os.fsync(self.stream.fileno())
             self.stream.close()
@@ -190,6 +215,7 @@ class _LocalStaging(Staging):
 
     def discard_unpublished(self) -> None:
         for staged in self._staged:
+            staged.stop_syncing()
             with suppress(OSError):  # Closing flushes, which fails again on a full disk.
                 staged.stream.close()
         for name in os.listdir(self.folder):
