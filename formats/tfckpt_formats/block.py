@@ -24,19 +24,19 @@ def entries(block: bytes) -> Iterator[tuple[bytes, int, int]]:
         raise MalformedError("a block is too short for its restart points")
     at, key, long_key_bytes = 0, b"", 0
     while at < end:
-        shared, fresh, size = block[at : at + 3]
-        if shared | fresh | size < 128:
-            at += 3
+        shared, fresh, size = block[at], block[at + 1], block[at + 2]
+        if shared < 128 and fresh < 128 and size < 128:
+            first = at + 3
         else:
-            shared, fresh, size, at = entry_head(block, at)
+            shared, fresh, size, first = entry_head(block, at)
             long_key_bytes += shared + fresh
             require_within(shared + fresh, MAX_KEY_BYTES, "the length of a name")
             require_within(long_key_bytes, most_expanded(end), "the size of a block's names")
-        start = at + fresh
-        if start + size > end or shared > len(key):
-            raise MalformedError("an entry runs past the end of its block")
-        key = key[:shared] + block[at:start]
+        start = first + fresh
         at = start + size
+        if at > end or shared > len(key):
+            raise MalformedError("an entry runs past the end of its block")
+        key = key[:shared] + block[first:start]
         yield key, start, at
 
 

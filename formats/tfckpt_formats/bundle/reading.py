@@ -4,15 +4,15 @@ import zlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from math import prod
 from typing import Any
 
-from tfckpt_formats import block, limits, wire
+from tfckpt_formats import block, dtypes, limits, wire
 from tfckpt_formats.boxes import Box, Shape
 from tfckpt_formats.bundle import INDEX_SUFFIX, data_suffix
 from tfckpt_formats.bundle.encoded_slice import EncodedSlice
-from tfckpt_formats.bundle.entries import Place, decode_place, decode_type
+from tfckpt_formats.bundle.entries import Place, decode_place, decode_type, encode_type
 from tfckpt_formats.checkpoint import Checkpoint, collector_paused
 from tfckpt_formats.dtypes import DType
 from tfckpt_formats.errors import CheckpointError, LimitError
@@ -49,21 +49,21 @@ def read(prefix: Location, *, verify: bool = True) -> Checkpoint:
 def shapes(prefix: Location) -> list[tuple[str, list[int]]] | None:
     """Just the names and shapes, at twice the speed of `read`. None if anything is unusual."""
     listed: list[tuple[str, list[int]]] = []
-    known: dict[bytes, Shape] = {}
-    with suppress(CheckpointError, IndexError):
+    with suppress(CheckpointError):
         index = prefix.plus(INDEX_SUFFIX)
         table = Table(MemoryFile(str(index), index.read_bytes(limits.MAX_INDEX_BYTES)))
-        header = b""
+        header, head = b"", encode_type(dtypes.float32, ())
+        shape: Shape = ()
         for handle in table.handles:
             data = table.read_block(handle, most_bytes=limits.MAX_INDEX_BLOCK_BYTES)
             for key, start, end in block.entries(data):
                 if key >= b"\x01":
-                    head = data[start : start + 4 + data[start + 3]]
-                    if head not in known:
-                        if _type_head(data[start:end]) != head:
+                    if not data.startswith(head, start, end):
+                        head = _type_head(data[start:end])
+                        if not head:
                             return None
-                        known[head] = decode_type(head)[1]
-                    listed.append((key.decode("utf-8", "surrogateescape"), [*known[head]]))
+                        shape = _shape_in(head)
+                    listed.append((key.decode("utf-8", "surrogateescape"), [*shape]))
                 elif not key:
                     header = data[start:end]
                 elif not is_slice_key(key):
@@ -72,6 +72,11 @@ def shapes(prefix: Location) -> list[tuple[str, list[int]]] | None:
         decode_header(header, str(index))
         return listed
     return None
+
+
+@lru_cache(maxsize=4096)
+def _shape_in(head: bytes) -> Shape:
+    return decode_type(head)[1]
 
 
 def shard_count_of(prefix: Location) -> int:
