@@ -48,7 +48,7 @@ def measure(client: Client, folder: Path) -> None:
         peak = max(client.run(peak_megabytes).values())
         speed = ROWS * COLUMNS * 4 / 1e6 / seconds / len(workers)
         note = f"{seconds:.1f} s, {speed:.0f} MB/s a worker"
-        work = f"Repartition 4 GB by {how} on two workers"
+        work = f"repartition 4 GB by {how} on two workers"
         record(work, peak, "MB a worker", at_most=MEMORY_MB, note=note)
     tfckpt.save(source, {"embedding": np.zeros((TINY_TASKS, 1))})
     seconds = seconds_to_convert(client, source, target, max_shard_size=8)

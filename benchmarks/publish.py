@@ -59,7 +59,7 @@ def chart(figures: list[dict]) -> str:
 
 if __name__ == "__main__":
     rows = map(json.loads, (FOLDER / "results.jsonl").read_text().splitlines())
-    latest = list({row["work"]: row for row in rows}.values())
+    latest = list({(row["work"], row["unit"]): row for row in rows}.values())
     page = DOCS / "performance.md"
     between_marks = re.compile(r"(?<=<!-- figures -->\n).*(?=<!-- end -->)", re.DOTALL)
     page.write_text(between_marks.sub(lambda _: table(latest) + "\n", page.read_text()))

@@ -64,9 +64,9 @@ def measure(label: str, prefix: str, options: dict) -> None:
         rounds=3,
     )
     [one_by_one] = best_seconds(partial(fetch, TENSOR_BYTES, 1), rounds=1)
-    work, note = f"Load 1,000 tensors over {label} at 20 ms", f"{ours:.2f} s"
+    work, note = f"load 1,000 tensors over {label} at 20 ms", f"{ours:.2f} s"
     record(work, ours / min(downloads), "x the best concurrent download", at_most=1.5, note=note)
-    record(work, one_by_one / ours, "x faster than a request per tensor", at_least=10, note=note)
+    record(f"{work}, joined", one_by_one / ours, "x a request per tensor", at_least=10, note=note)
 
 
 def main() -> None:

@@ -120,7 +120,9 @@ def _scratch(size: int) -> memoryview:
     """This thread's reused buffer, which stays in the processor's cache."""
     buffer: memoryview = getattr(_per_thread, "buffer", memoryview(b""))
     if len(buffer) < size:
-        buffer = _per_thread.buffer = memoryview(bytearray(size))
+        import numpy as np  # Unlike a bytearray, its memory is not cleared, and has large pages.
+
+        buffer = _per_thread.buffer = np.empty(size, np.uint8).data
     return buffer[:size]
 
 
