@@ -172,3 +172,8 @@ def test_a_misspelt_option_is_refused_and_leaves_the_name_free(scratch_ops):
     with pytest.raises(eager.OpError, match="'gradient'"):
         eager.register_op("Same(x: T) -> y: T", lambda x: x, gradient=lambda call, g: g)
     assert "Same" not in eager.list_ops()
+
+
+def test_a_resource_in_an_arrays_place_is_an_error_that_names_the_op():
+    with pytest.raises(eager.OpError, match="Unique.*resource"):
+        eager.execute("Unique", eager.Variable([1.0]).handle)

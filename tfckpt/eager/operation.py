@@ -25,7 +25,8 @@ from tfckpt_formats.errors import CheckpointError, LimitError, suggest
 Sizes = tuple[int | None, ...]  # For each argument: the length of its list, or None.
 
 MOST_OUTPUTS = 1_000_000  # An attribute of a graph from a file can ask for any number.
-KERNEL_FAULTS = (ValueError, IndexError, TypeError, ArithmeticError)
+# AttributeError is how a kernel for arrays of any dtype fails on a resource or a variant.
+KERNEL_FAULTS = (AttributeError, ValueError, IndexError, TypeError, ArithmeticError)
 
 # Kernels give infinities and NaNs without a warning. `np.errstate` would double an op's cost.
 QUIET = contextvars.Context()
