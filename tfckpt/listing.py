@@ -9,6 +9,7 @@ from tfckpt.naming import selected, variable_names_if_readable
 from tfckpt.opening import Source, checkpoint_of
 from tfckpt.roles import optimizer_keys
 from tfckpt_formats.boxes import Box
+from tfckpt_formats.checkpoint import VARIABLE_VALUE
 from tfckpt_formats.engine import Array, ReadPlan
 from tfckpt_formats.errors import CheckpointError
 from tfckpt_formats.slices import allocate
@@ -54,7 +55,7 @@ class Listing:
         root = Scope("")
         for tensor in self.tensors:
             scope = root
-            name = tensor.name.removesuffix("/.ATTRIBUTES/VARIABLE_VALUE")
+            name = tensor.name.removesuffix(VARIABLE_VALUE)
             for label in name.split("/", _MOST_DEPTH):
                 scope = scope.inner.setdefault(label, Scope(label))
                 scope.nbytes += tensor.nbytes

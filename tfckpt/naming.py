@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from fnmatch import translate
 from typing import Literal, TypeAlias
 
-from tfckpt_formats.checkpoint import Checkpoint
+from tfckpt_formats.checkpoint import VARIABLE_VALUE, Checkpoint
 from tfckpt_formats.errors import (
     CheckpointError,
     InvalidArgumentError,
@@ -94,7 +94,7 @@ def find(checkpoint: Checkpoint, name: str) -> StoredTensor:
     if name in checkpoint.tensors:
         return checkpoint.tensors[name]
     known, bare = variable_names_if_readable(checkpoint), name.removesuffix(":0")
-    spellings = (bare, f"{bare}/.ATTRIBUTES/VARIABLE_VALUE")
+    spellings = (bare, bare + VARIABLE_VALUE)
     keys = [key for key in spellings if key in checkpoint.tensors]
     keys = keys or [key for key, variable in known.items() if variable == bare]
     if len(keys) > 1:

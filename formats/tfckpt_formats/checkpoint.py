@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from tfckpt_formats.object_graph import ObjectGraph
 
 OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
+VARIABLE_VALUE = "/.ATTRIBUTES/VARIABLE_VALUE"  # How an object-based variable's key ends.
 
 
 @dataclass(eq=False)

@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 
 from google.protobuf.message import DecodeError
 
+from tfckpt_formats.checkpoint import VARIABLE_VALUE
 from tfckpt_formats.faults import MalformedError
 from tfckpt_formats.limits import MAX_OBJECT_GRAPH_FIELDS, require_within
 from tfckpt_formats.protos import message_class
 
 ATTRIBUTES = "/.ATTRIBUTES/"
-VARIABLE_VALUE = "/.ATTRIBUTES/VARIABLE_VALUE"
 OPTIMIZER_SLOT = "/.OPTIMIZER_SLOT/"
 _NESTING_TAGS = b"\x0a\x12\x1a\x8a\x92\x9a"  # How fields 1 to 3 start, in one byte or padded.
 

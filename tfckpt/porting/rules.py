@@ -8,9 +8,9 @@ from math import prod
 from tfckpt.naming import variable_names
 from tfckpt.porting.plans import Plan, Weight
 from tfckpt.porting.rule_files import Rule, Rules
+from tfckpt_formats.checkpoint import VARIABLE_VALUE
 from tfckpt_formats.errors import InvalidArgumentError, some_of, suggest
 from tfckpt_formats.limits import MAX_RANK
-from tfckpt_formats.object_graph import VARIABLE_VALUE
 
 
 def apply_rules(rules: Rules, plan: Plan, scope: str = "") -> None:

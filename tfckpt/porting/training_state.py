@@ -7,9 +7,8 @@ from tfckpt.naming import variable_names
 from tfckpt.porting.plans import Plan
 from tfckpt.roles import EMA_SUFFIX, optimizer_keys
 from tfckpt.slots import moving_averages
-from tfckpt_formats.checkpoint import Checkpoint, is_bookkeeping
+from tfckpt_formats.checkpoint import VARIABLE_VALUE, Checkpoint, is_bookkeeping
 from tfckpt_formats.errors import MissingTensorError
-from tfckpt_formats.object_graph import VARIABLE_VALUE
 from tfckpt_formats.stored import StoredTensor
 
 _COUNTER = re.compile(

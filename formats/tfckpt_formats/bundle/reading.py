@@ -26,11 +26,9 @@ from tfckpt_formats.messages import (
     slice_key,
 )
 from tfckpt_formats.slices import LostSlice, StoredSlice
-from tfckpt_formats.storage import File, Location, MemoryFile
+from tfckpt_formats.storage import MOST_HELD_FILES, File, Location, MemoryFile
 from tfckpt_formats.stored import StoredTensor
 from tfckpt_formats.table import Table
-
-_MOST_HELD_SHARDS = 64  # Past this, holding each open could use up a process's descriptors.
 
 
 def read(prefix: Location, *, verify: bool = True) -> Checkpoint:
@@ -139,7 +137,7 @@ class Bundle:
             if header is not None or not checkpoint.faults:
                 checkpoint.faults.append(Fault("index", self.index_path, str(error)))
         checkpoint.shard_count = max(1, self.shard_count)
-        if self.prefix.is_local and self.shard_count <= _MOST_HELD_SHARDS:
+        if self.prefix.is_local and self.shard_count <= MOST_HELD_FILES:
             # Held from the start, so that saving over an open checkpoint does not disturb it.
             for shard in range(self.shard_count):
                 with suppress(CheckpointError):
@@ -172,7 +170,7 @@ class Bundle:
     def shard(self, shard: int) -> File:
         if shard not in self._shards:
             location = self.prefix.plus(data_suffix(shard, self.shard_count))
-            file = location.open_later(hold=self.shard_count <= _MOST_HELD_SHARDS)
+            file = location.open_later(hold=self.shard_count <= MOST_HELD_FILES)
             self._open_files.append(self._shards.setdefault(shard, file))
         return self._shards[shard]
 

@@ -18,9 +18,8 @@ from tfckpt_formats.faults import Fault, MalformedError, fault_of
 from tfckpt_formats.interchange.contents import Contents, json_object
 from tfckpt_formats.interchange.opening import checkpoint_in, parsing
 from tfckpt_formats.sniffing import format_of_file
-from tfckpt_formats.storage import File, Location, MemoryFile
+from tfckpt_formats.storage import MOST_HELD_FILES, File, Location, MemoryFile
 
-_MOST_HELD_SHARDS = 64  # Past this, holding each open could use up a process's descriptors.
 _SHARD_FORMATS = ("safetensors", "torch", "hdf5", "npz")
 _SAME_SAVE = "Copy or download the index and its shards again, all from one save"
 
@@ -36,7 +35,7 @@ def read(index: Location, *, verify: bool = True) -> Checkpoint:
         for name, keys in sorted(shards.items()):
             location = index.sibling(name)
             try:
-                file = location.open(hold=len(shards) <= _MOST_HELD_SHARDS)
+                file = location.open(hold=len(shards) <= MOST_HELD_FILES)
                 united.files.append(file)
                 _unite(united, _shard(location, file, keys, verify))
             except (DataLossError, MissingFileError) as error:

@@ -9,6 +9,7 @@ from tfckpt_formats.storage.interface import File, Location, MemoryFile, StagedF
 from tfckpt_formats.storage.local import LocalLocation
 
 __all__ = [
+    "MOST_HELD_FILES",
     "File",
     "Location",
     "MemoryFile",
@@ -19,6 +20,9 @@ __all__ = [
     "is_url",
     "location_of",
 ]
+
+# Of one checkpoint. Past this, holding each open could use up a process's descriptors.
+MOST_HELD_FILES = 64
 
 PathLike: TypeAlias = str | bytes | os.PathLike[str]
 StorageOptions: TypeAlias = Mapping[str, Any] | None

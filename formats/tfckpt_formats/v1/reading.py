@@ -10,14 +10,12 @@ from tfckpt_formats.errors import CheckpointError, LimitError, MissingFileError
 from tfckpt_formats.faults import Fault, MalformedError, fault_of
 from tfckpt_formats.messages import decode_name, decode_shape, decode_slice, require_readable
 from tfckpt_formats.slices import StoredSlice
-from tfckpt_formats.storage import File, Location
+from tfckpt_formats.storage import MOST_HELD_FILES, File, Location
 from tfckpt_formats.stored import StoredTensor
 from tfckpt_formats.table import Table
 from tfckpt_formats.v1 import SHARD_NAME, shard_name
 from tfckpt_formats.v1.table_slice import TableSlice, ValueFinder
 from tfckpt_formats.wire import Bytes
-
-_MOST_HELD_FILES = 64
 
 
 def files_of(pattern: Location) -> list[Location]:
@@ -59,7 +57,7 @@ def read_files(pattern: Location, lister: Callable[[File, int], list[StoredTenso
     listed: dict[str, list[StoredTensor]] = {}
     for shard, location in enumerate(files):
         try:
-            checkpoint.files.append(location.open(hold=len(files) <= _MOST_HELD_FILES))
+            checkpoint.files.append(location.open(hold=len(files) <= MOST_HELD_FILES))
             for tensor in lister(checkpoint.files[-1], shard):
                 listed.setdefault(tensor.name, []).append(tensor)
             limits.require_within(len(listed), limits.MAX_TENSORS, "the tensor count")
