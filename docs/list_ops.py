@@ -5,8 +5,9 @@ import sys
 import textwrap
 from pathlib import Path
 
-from tfckpt.eager import ops, registry
-from tfckpt.eager.graph.planning import supported_ops
+from tfckpt.eager import ops
+from tfckpt.eager.graph.plan import supported_ops
+from tfckpt.eager.opdef import registry
 
 PAGE = Path(__file__).with_name("ops.md")
 MARKER = "<!-- docs/list_ops.py writes the rest of this page. -->\n"

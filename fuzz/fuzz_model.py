@@ -14,7 +14,7 @@ from scaffolding import scratch
 
 import tfckpt
 from tfckpt.eager import Limits
-from tfckpt.eager.graph.planning import supported_ops
+from tfckpt.eager.graph.plan import supported_ops
 from tfckpt_formats.graphs.parsing import read_metagraphs
 from tfckpt_formats.storage import location_of
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 import tfckpt
-from tfckpt.listing import listing
-from tfckpt_formats.checkpoint import OBJECT_GRAPH_KEY
+from tfckpt.reading.listing import listing
+from tfckpt_formats.core.checkpoint import OBJECT_GRAPH_KEY
 
 SAMPLE = Path(__file__).resolve().parents[1] / "sample_checkpoints" / "object"
 

@@ -1,8 +1,8 @@
 """Shapes, slices and slice keys. What decodes must survive being encoded again."""
 
-from tfckpt_formats import messages
-from tfckpt_formats.boxes import Box
-from tfckpt_formats.messages import Extents
+from tfckpt_formats.core import slice_messages as messages
+from tfckpt_formats.core.boxes import Box
+from tfckpt_formats.core.slice_messages import Extents
 
 SHAPE = (10, 1 << 40, 0)
 

@@ -2,9 +2,9 @@
 
 from contextlib import suppress
 
-from tfckpt_formats.bundle import strings
 from tfckpt_formats.faults import MalformedError
 from tfckpt_formats.storage import MemoryFile
+from tfckpt_formats.v2 import strings
 
 
 def seeds():

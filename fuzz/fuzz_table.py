@@ -8,7 +8,7 @@ from scaffolding import first_block, saved, table_around
 from tfckpt_formats.errors import DataLossError
 from tfckpt_formats.recovery.surviving_table import SurvivingTable
 from tfckpt_formats.storage import MemoryFile
-from tfckpt_formats.table import PLAIN, SNAPPY, Table
+from tfckpt_formats.table.table import PLAIN, SNAPPY, Table
 
 # The first byte of an input says which part of a table the rest is.
 ROLES = (

@@ -4,9 +4,9 @@ from contextlib import closing
 
 from scaffolding import first_block, saved, scratch, table_around, use_fully
 
-from tfckpt_formats import block
 from tfckpt_formats.recovery.v1_files import recover_v1
 from tfckpt_formats.storage import location_of
+from tfckpt_formats.table import block
 
 
 def seeds():

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tfckpt_formats import dtypes
-from tfckpt_formats.v1.values import FIELDS, decode_values, encode_values
+from tfckpt_formats.v1.tensor_proto import FIELDS, decode_values, encode_values
 
 DTYPES = [dtypes.as_dtype(name) for name in FIELDS]
 

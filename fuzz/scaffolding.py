@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 import tfckpt
-from tfckpt_formats import checksum
-from tfckpt_formats.block import BlockBuilder
+from tfckpt_formats.encoding import checksum
 from tfckpt_formats.storage import MemoryFile
-from tfckpt_formats.table import MAGIC, PLAIN, Handle, Table
+from tfckpt_formats.table.block import BlockBuilder
+from tfckpt_formats.table.table import MAGIC, PLAIN, Handle, Table
 
 VALUES = {
     "bool": np.array([True, False]),

@@ -9,23 +9,23 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from tfckpt.analysis.comparison import diff
-    from tfckpt.analysis.statistics import stats
-    from tfckpt.conversion import convert
-    from tfckpt.diagnosis.salvaging import salvage
-    from tfckpt.diagnosis.verification import verify
-    from tfckpt.eager.graph.loading import load_model
-    from tfckpt.edits.averaging import average
-    from tfckpt.edits.casting import cast
-    from tfckpt.edits.merging import merge
-    from tfckpt.edits.moving_averages import use_ema
-    from tfckpt.edits.partitioning import partition
-    from tfckpt.edits.renaming import rename
-    from tfckpt.edits.resizing import resize
-    from tfckpt.edits.selection import select, strip_optimizer
-    from tfckpt.loading import load
-    from tfckpt.porting.ports import port
-    from tfckpt.reader import (
+    from tfckpt.eager.models.open import load_model
+    from tfckpt.edits.average import average
+    from tfckpt.edits.cast import cast
+    from tfckpt.edits.merge import merge
+    from tfckpt.edits.partition import partition
+    from tfckpt.edits.rename import rename
+    from tfckpt.edits.resize import resize
+    from tfckpt.edits.select import select, strip_optimizer
+    from tfckpt.edits.use_ema import use_ema
+    from tfckpt.inspection.diff.compare import diff
+    from tfckpt.inspection.report.page import report
+    from tfckpt.inspection.stats.summary import stats
+    from tfckpt.integrity.salvage import salvage
+    from tfckpt.integrity.verify import verify
+    from tfckpt.porting.port import port
+    from tfckpt.reading.load import load
+    from tfckpt.reading.reader import (
         CheckpointReader,
         TensorSliceReader,
         latest_checkpoint,
@@ -33,9 +33,10 @@ if TYPE_CHECKING:
         load_checkpoint,
         load_variable,
     )
-    from tfckpt.reporting.page import report
-    from tfckpt.saving import save
-    from tfckpt.writer import CheckpointWriter
+    from tfckpt.writing.convert import convert
+    from tfckpt.writing.save import save
+    from tfckpt.writing.writer import CheckpointWriter
+    from tfckpt_formats.core.stored_tensor import StoredTensor
     from tfckpt_formats.dtypes import DType
     from tfckpt_formats.errors import (
         AlreadyExistsError,
@@ -47,7 +48,6 @@ if TYPE_CHECKING:
         StorageError,
         UnsupportedError,
     )
-    from tfckpt_formats.stored import StoredTensor
 
 __version__ = "0.1.0"
 __all__ = [
@@ -101,8 +101,8 @@ _EXPORTS = {
         "StorageError",
         "UnsupportedError",
     ),
-    "tfckpt_formats.stored": ("StoredTensor",),
-    "tfckpt.reader": (
+    "tfckpt_formats.core.stored_tensor": ("StoredTensor",),
+    "tfckpt.reading.reader": (
         "CheckpointReader",
         "TensorSliceReader",
         "latest_checkpoint",
@@ -110,25 +110,25 @@ _EXPORTS = {
         "load_checkpoint",
         "load_variable",
     ),
-    "tfckpt.loading": ("load",),
-    "tfckpt.saving": ("save",),
-    "tfckpt.writer": ("CheckpointWriter",),
-    "tfckpt.conversion": ("convert",),
-    "tfckpt.edits.averaging": ("average",),
-    "tfckpt.edits.casting": ("cast",),
-    "tfckpt.edits.merging": ("merge",),
-    "tfckpt.edits.moving_averages": ("use_ema",),
-    "tfckpt.edits.partitioning": ("partition",),
-    "tfckpt.edits.renaming": ("rename",),
-    "tfckpt.edits.resizing": ("resize",),
-    "tfckpt.edits.selection": ("select", "strip_optimizer"),
-    "tfckpt.diagnosis.verification": ("verify",),
-    "tfckpt.diagnosis.salvaging": ("salvage",),
-    "tfckpt.analysis.statistics": ("stats",),
-    "tfckpt.analysis.comparison": ("diff",),
-    "tfckpt.reporting.page": ("report",),
-    "tfckpt.porting.ports": ("port",),
-    "tfckpt.eager.graph.loading": ("load_model",),
+    "tfckpt.reading.load": ("load",),
+    "tfckpt.writing.save": ("save",),
+    "tfckpt.writing.writer": ("CheckpointWriter",),
+    "tfckpt.writing.convert": ("convert",),
+    "tfckpt.edits.average": ("average",),
+    "tfckpt.edits.cast": ("cast",),
+    "tfckpt.edits.merge": ("merge",),
+    "tfckpt.edits.use_ema": ("use_ema",),
+    "tfckpt.edits.partition": ("partition",),
+    "tfckpt.edits.rename": ("rename",),
+    "tfckpt.edits.resize": ("resize",),
+    "tfckpt.edits.select": ("select", "strip_optimizer"),
+    "tfckpt.integrity.verify": ("verify",),
+    "tfckpt.integrity.salvage": ("salvage",),
+    "tfckpt.inspection.stats.summary": ("stats",),
+    "tfckpt.inspection.diff.compare": ("diff",),
+    "tfckpt.inspection.report.page": ("report",),
+    "tfckpt.porting.port": ("port",),
+    "tfckpt.eager.models.open": ("load_model",),
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 

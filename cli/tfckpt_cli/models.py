@@ -33,7 +33,7 @@ model_options = together(
 def open_model(path: str, **options: Any) -> "Model":
     """`options` are those of `model_options`, less --json."""
     from tfckpt.eager import Limits
-    from tfckpt.sizes import parse_size
+    from tfckpt.support.sizes import parse_size
 
     if options["max_tensor_bytes"] is not None:
         options["max_tensor_bytes"] = parse_size(options["max_tensor_bytes"])

@@ -12,8 +12,8 @@ from typing import Any
 
 import click
 
-from tfckpt.progress import Progress
-from tfckpt.text import printable
+from tfckpt.support.progress import Progress
+from tfckpt.support.text import printable
 
 FINDING = 1  # The exit status for damage found, or a difference.
 _MOST_PADDED = 72  # One long name should not push every other row off the screen.

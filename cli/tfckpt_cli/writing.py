@@ -5,8 +5,8 @@ from typing import Any
 import click
 
 import tfckpt
-from tfckpt.opening import Source
-from tfckpt.sizes import format_size
+from tfckpt.reading.source import Source
+from tfckpt.support.sizes import format_size
 from tfckpt_cli.options import force_option, json_option, storage_option, together
 from tfckpt_cli.output import count_of, note, print_json, print_table, progress_bar, say
 from tfckpt_formats.registry import WRITABLE

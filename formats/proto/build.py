@@ -4,7 +4,7 @@ import subprocess
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-TARGET = HERE.parent / "tfckpt_formats" / "descriptors.pb"
+TARGET = HERE.parent / "tfckpt_formats" / "encoding" / "descriptors.pb"
 
 if __name__ == "__main__":
     sources = sorted(path.name for path in HERE.glob("*.proto"))

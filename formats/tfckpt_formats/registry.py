@@ -6,10 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, cast
 
-from tfckpt_formats.checkpoint import Checkpoint
+from tfckpt_formats.core.checkpoint import Checkpoint
+from tfckpt_formats.core.stored_tensor import StoredTensor
 from tfckpt_formats.errors import InvalidArgumentError, suggest
 from tfckpt_formats.storage import Location, Staging
-from tfckpt_formats.stored import StoredTensor
 
 
 @dataclass(frozen=True)
@@ -54,9 +54,9 @@ class Format(NamedTuple):
 FORMATS = {
     known.name: known
     for known in (
-        Format("v2", "bundle.reading", "bundle.writing", can_shard=True),
-        Format("v1", "v1.reading", "v1.writing", can_shard=True),
-        Format("hdf5", "interchange.hdf5_reading", "interchange.hdf5_writing", (".h5", ".hdf5")),
+        Format("v2", "v2.read", "v2.write", can_shard=True),
+        Format("v1", "v1.read", "v1.write", can_shard=True),
+        Format("hdf5", "interchange.hdf5.read", "interchange.hdf5.write", (".h5", ".hdf5")),
         Format("npz", "interchange.npz", "interchange.npz", (".npz",)),
         Format(
             "safetensors",
@@ -67,14 +67,14 @@ FORMATS = {
         ),
         Format(
             "torch",
-            "interchange.torch_reading",
-            "interchange.torch_writing",
+            "interchange.torch.read",
+            "interchange.torch.write",
             (".pt", ".pth", ".bin", ".pt.index.json", ".pth.index.json", ".bin.index.json"),
             can_shard=True,
         ),
-        Format("keras", "interchange.keras_archive"),
-        Format("index", "interchange.shard_index"),  # It opens as the format of its shards.
-        Format("frozen", "frozen"),
+        Format("keras", "interchange.hdf5.keras_archive"),
+        Format("index", "interchange.sharded.read"),  # It opens as the format of its shards.
+        Format("frozen", "graphs.frozen"),
     )
 }
 WRITABLE = [known.name for known in FORMATS.values() if known.writing]

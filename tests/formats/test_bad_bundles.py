@@ -8,9 +8,10 @@ import pytest
 
 import tfckpt
 from support.checkpoints import assert_same, flip, tf_save
-from tfckpt_formats import dtypes, wire
-from tfckpt_formats.bundle.entries import encode_place, encode_type
-from tfckpt_formats.table import TableWriter
+from tfckpt_formats import dtypes
+from tfckpt_formats.encoding import wire
+from tfckpt_formats.table.table import TableWriter
+from tfckpt_formats.v2.entries import encode_place, encode_type
 
 DATA = ".data-00000-of-00001"
 VALUES = {"first": np.arange(100.0), "second": np.arange(50)}

@@ -3,8 +3,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tfckpt_formats import checksum
-from tfckpt_formats.boxes import Box, BoxIndex, DisjointBoxes, cut_in_order, find_flaw, split_evenly
+from tfckpt_formats.core.boxes import (
+    Box,
+    BoxIndex,
+    DisjointBoxes,
+    cut_in_order,
+    find_flaw,
+    split_evenly,
+)
+from tfckpt_formats.encoding import checksum
 
 SHAPES = st.lists(st.integers(1, 5), min_size=1, max_size=3).map(tuple)
 

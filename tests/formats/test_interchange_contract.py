@@ -16,7 +16,7 @@ import tfckpt
 from support.interchange import assert_holds, assert_same, files_of, flip, sample, strings, typed
 from tfckpt_formats import dtypes
 from tfckpt_formats.errors import InvalidArgumentError, StorageError, UnsupportedError
-from tfckpt_formats.interchange import packing
+from tfckpt_formats.interchange.common import pack as packing
 from tfckpt_formats.storage import local, local_staging
 
 SUFFIXES = {"hdf5": ".h5", "npz": ".npz", "safetensors": ".safetensors", "torch": ".pt"}

@@ -6,7 +6,7 @@ import pytest
 import tfckpt
 from support.interchange import assert_holds, assert_same, flip, sample, strings
 from tfckpt_formats.errors import LimitError, UnsupportedError
-from tfckpt_formats.interchange import zip_archive
+from tfckpt_formats.interchange.common import zip_members as zip_archive
 
 SAVERS = pytest.mark.parametrize("savez", [np.savez, np.savez_compressed])
 

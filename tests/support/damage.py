@@ -6,7 +6,7 @@ import numpy as np
 
 import tfckpt
 from tfckpt_formats.storage import MemoryFile
-from tfckpt_formats.table import Table
+from tfckpt_formats.table.table import Table
 
 DATA = ".data-00000-of-00001"
 

@@ -6,8 +6,8 @@ import numpy as np
 
 import tfckpt
 from tfckpt_formats import dtypes
-from tfckpt_formats.slices import ArraySlice
-from tfckpt_formats.stored import StoredTensor
+from tfckpt_formats.core.slices import ArraySlice
+from tfckpt_formats.core.stored_tensor import StoredTensor
 
 
 def sample(dtype_name, shape=(4, 3), seed=0):

@@ -1,4 +1,4 @@
-"""The kinds of case in tests/eager/op_cases, and inputs for them.
+"""The kinds of case in tests/tfckpt/eager/op_cases, and inputs for them.
 
 Inputs are given in the order of the op's definition: arrays, a Python list of arrays for a list
 input, or plain Python values, which become int32, float32 or strings. Dtypes are given by name.

@@ -10,8 +10,8 @@ from tfckpt_formats.errors import import_extra
 
 import_extra("distributed", "dask", "Working on a cluster")
 
-from tfckpt.distributed.arrays import to_dask  # noqa: E402
-from tfckpt.distributed.saving import save  # noqa: E402
+from tfckpt.distributed.cluster_save import save  # noqa: E402
+from tfckpt.distributed.to_dask_array import to_dask  # noqa: E402
 
 if TYPE_CHECKING:
     from tfckpt.distributed.device import RemoteDevice

@@ -14,7 +14,7 @@ import cloudpickle
 import distributed
 
 from tfckpt_formats.errors import InvalidArgumentError, StorageError
-from tfckpt_formats.storage.urls import shown
+from tfckpt_formats.storage.remote.urls import shown
 
 Argument = TypeVar("Argument")
 Value = TypeVar("Value")

@@ -11,19 +11,19 @@ from functools import partial
 from typing import Any, NoReturn
 
 from tfckpt.distributed.cluster import ClusterError, PerProcess, losses_explained
-from tfckpt.eager.context import inheriting
-from tfckpt.eager.devices import Device, DeviceTensor
+from tfckpt.eager.core.context import inheriting
+from tfckpt.eager.core.operation import Operation
+from tfckpt.eager.core.placement import Device, DeviceTensor
+from tfckpt.eager.core.tensor import Tensor, unwrap, wrap
 from tfckpt.eager.errors import DeviceError
-from tfckpt.eager.operation import Operation
-from tfckpt.eager.specs import Array, Shape, TensorSpec, describe, is_known
-from tfckpt.eager.tensor import Tensor, unwrap, wrap
-from tfckpt.opening import checkpoint_of
-from tfckpt.reader import CheckpointReader
-from tfckpt_formats.boxes import Box
-from tfckpt_formats.checkpoint import Checkpoint
+from tfckpt.eager.opdef.specs import Array, Shape, TensorSpec, describe, is_known
+from tfckpt.reading.reader import CheckpointReader
+from tfckpt.reading.source import checkpoint_of
+from tfckpt_formats.core.boxes import Box
+from tfckpt_formats.core.checkpoint import Checkpoint
+from tfckpt_formats.core.stored_tensor import StoredTensor
 from tfckpt_formats.dtypes import DType
 from tfckpt_formats.errors import UnsupportedError, some_of
-from tfckpt_formats.stored import StoredTensor
 
 _SMALL_BYTES = 16 << 10  # Sent within a task, and remembered here for the shape rules.
 _PATIENCE_SECONDS = 2  # Between looks at whether the awaited workers still live.

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
 
 from tfckpt.distributed.cluster import ClusterError
-from tfckpt_formats.bundle.publishing import publish_bundle
-from tfckpt_formats.bundle.writing import BundleIndex, write_slice
+from tfckpt_formats.core.sharding import Shard
+from tfckpt_formats.core.slices import StoredSlice
 from tfckpt_formats.registry import Output
-from tfckpt_formats.sharding import Shard
-from tfckpt_formats.slices import StoredSlice
 from tfckpt_formats.storage import Location, StagedFile
+from tfckpt_formats.v2.publish import publish_bundle
+from tfckpt_formats.v2.write import BundleIndex, write_slice
 
 Result = TypeVar("Result")
 Sums: TypeAlias = list[tuple[int, int]]  # The size and checksum of each slice in a data file.

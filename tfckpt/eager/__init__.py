@@ -11,9 +11,12 @@ What running a model does not need is imported on first use.
 import importlib
 from typing import TYPE_CHECKING
 
-from tfckpt.eager.conversion import constant
-from tfckpt.eager.devices import Device, device, list_devices, register_device
-from tfckpt.eager.dispatch import execute
+from tfckpt.eager.core.as_tensor import constant
+from tfckpt.eager.core.dispatch import execute
+from tfckpt.eager.core.indexed_slices import IndexedSlices
+from tfckpt.eager.core.placement import Device, device, list_devices, register_device
+from tfckpt.eager.core.tensor import Tensor
+from tfckpt.eager.core.variables import Variable
 from tfckpt.eager.errors import (
     CancelledError,
     DeviceError,
@@ -22,28 +25,29 @@ from tfckpt.eager.errors import (
     NumericsError,
     OpError,
 )
-from tfckpt.eager.registry import list_ops, register_op
-from tfckpt.eager.sparse import IndexedSlices
-from tfckpt.eager.specs import TensorSpec
-from tfckpt.eager.tensor import Tensor
-from tfckpt.eager.variables import Variable
+from tfckpt.eager.opdef.registry import list_ops, register_op
+from tfckpt.eager.opdef.specs import TensorSpec
 
 if TYPE_CHECKING:
     from tfckpt.eager import ops
-    from tfckpt.eager.checking import check_gradients
-    from tfckpt.eager.custom_gradients import custom_gradient
-    from tfckpt.eager.dlpack import from_dlpack
-    from tfckpt.eager.executor import AsyncExecutor
-    from tfckpt.eager.foreign import from_buffer
-    from tfckpt.eager.forward import ForwardAccumulator
-    from tfckpt.eager.graph.limits import Limits
-    from tfckpt.eager.graph.model import Model
-    from tfckpt.eager.graph.tracing import ConcreteFunction, function, run_functions_eagerly
-    from tfckpt.eager.inference import infer_shapes
-    from tfckpt.eager.loading import load
-    from tfckpt.eager.logging_device import LoggingDevice
-    from tfckpt.eager.parallel import ParallelDevice
-    from tfckpt.eager.tape import GradientTape
+    from tfckpt.eager.autodiff.check import check_gradients
+    from tfckpt.eager.autodiff.custom import custom_gradient
+    from tfckpt.eager.autodiff.forward import ForwardAccumulator
+    from tfckpt.eager.autodiff.tape import GradientTape
+    from tfckpt.eager.backends.async_executor import AsyncExecutor
+    from tfckpt.eager.backends.logging_device import LoggingDevice
+    from tfckpt.eager.backends.parallel_device import ParallelDevice
+    from tfckpt.eager.checkpoint_variables import load
+    from tfckpt.eager.core.infer_shapes import infer_shapes
+    from tfckpt.eager.core.limits import Limits
+    from tfckpt.eager.interop.dlpack import from_dlpack
+    from tfckpt.eager.interop.from_memory import from_buffer
+    from tfckpt.eager.models.model import Model
+    from tfckpt.eager.tracing.traced_function import (
+        ConcreteFunction,
+        function,
+        run_functions_eagerly,
+    )
 
 __all__ = [
     "AsyncExecutor",
@@ -84,22 +88,22 @@ __all__ = [
 ]
 
 _HOMES = {
-    "AsyncExecutor": "executor",
-    "ConcreteFunction": "graph.tracing",
-    "ForwardAccumulator": "forward",
-    "GradientTape": "tape",
-    "Limits": "graph.limits",
-    "LoggingDevice": "logging_device",
-    "Model": "graph.model",
-    "ParallelDevice": "parallel",
-    "check_gradients": "checking",
-    "custom_gradient": "custom_gradients",
-    "from_buffer": "foreign",
-    "from_dlpack": "dlpack",
-    "function": "graph.tracing",
-    "infer_shapes": "inference",
-    "load": "loading",
-    "run_functions_eagerly": "graph.tracing",
+    "AsyncExecutor": "backends.async_executor",
+    "ConcreteFunction": "tracing.traced_function",
+    "ForwardAccumulator": "autodiff.forward",
+    "GradientTape": "autodiff.tape",
+    "Limits": "core.limits",
+    "LoggingDevice": "backends.logging_device",
+    "Model": "models.model",
+    "ParallelDevice": "backends.parallel_device",
+    "check_gradients": "autodiff.check",
+    "custom_gradient": "autodiff.custom",
+    "from_buffer": "interop.from_memory",
+    "from_dlpack": "interop.dlpack",
+    "function": "tracing.traced_function",
+    "infer_shapes": "core.infer_shapes",
+    "load": "checkpoint_variables",
+    "run_functions_eagerly": "tracing.traced_function",
 }
 
 

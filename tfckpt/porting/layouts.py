@@ -7,11 +7,11 @@ from math import prod
 
 import numpy as np
 
-from tfckpt_formats.boxes import Box, Shape, cut_in_order
+from tfckpt_formats.core.boxes import Box, Shape, cut_in_order
+from tfckpt_formats.core.read_plan import Array
+from tfckpt_formats.core.slices import CHUNK_BYTES, ComputedSlice, chunk_boxes
+from tfckpt_formats.core.stored_tensor import StoredTensor, WindowSlice
 from tfckpt_formats.dtypes import DType
-from tfckpt_formats.engine import Array
-from tfckpt_formats.slices import CHUNK_BYTES, ComputedSlice, chunk_boxes
-from tfckpt_formats.stored import StoredTensor, WindowSlice
 
 # A row of a transposed tensor is spread over all of the source, so each read is a pass over it.
 _BAND_BYTES = 32 << 20

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 
-from tfckpt_formats.boxes import Box
-from tfckpt_formats.checkpoint import Checkpoint
-from tfckpt_formats.engine import Array
-from tfckpt_formats.slices import CHUNK_BYTES
-from tfckpt_formats.stored import StoredTensor, WindowSlice
+from tfckpt_formats.core.boxes import Box
+from tfckpt_formats.core.checkpoint import Checkpoint
+from tfckpt_formats.core.read_plan import Array
+from tfckpt_formats.core.slices import CHUNK_BYTES
+from tfckpt_formats.core.stored_tensor import StoredTensor, WindowSlice
 
 _LEAST_BYTES = 256 << 10  # A smaller tensor is read sooner than it is handed over.
 _MOST_BYTES = 32 << 20  # Of all that wait for the writer.

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator
 
-from tfckpt.naming import variable_names
-from tfckpt.porting.plans import Plan
-from tfckpt.roles import EMA_SUFFIX, optimizer_keys
-from tfckpt.slots import moving_averages
-from tfckpt_formats.checkpoint import VARIABLE_VALUE, Checkpoint, is_bookkeeping
+from tfckpt.names.globs import variable_names
+from tfckpt.names.optimizer_state import EMA_SUFFIX, optimizer_keys
+from tfckpt.names.slots import moving_averages
+from tfckpt.porting.ledger import Plan
+from tfckpt_formats.core.checkpoint import VARIABLE_VALUE, Checkpoint, is_bookkeeping
+from tfckpt_formats.core.stored_tensor import StoredTensor
 from tfckpt_formats.errors import MissingTensorError
-from tfckpt_formats.stored import StoredTensor
 
 _COUNTER = re.compile(
     r"(global_step|save_counter|(good|bad)_steps|(current_)?loss_scale|learning_rate)(_\d+)?"

@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from tfckpt.analysis.comparison import Comparison, diff
-from tfckpt.analysis.wording import differences
+from tfckpt.inspection.diff.compare import Comparison, diff
+from tfckpt.inspection.diff.wording import differences
 from tfckpt_cli.findings import tolerance_options
 from tfckpt_cli.options import (
     PATH,

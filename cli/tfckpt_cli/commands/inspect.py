@@ -7,10 +7,10 @@ from typing import Any
 import click
 
 import tfckpt
-from tfckpt.text import printable
+from tfckpt.support.text import printable
 from tfckpt_cli.options import PATH, Command, open_reader, pairs, storage_option
 from tfckpt_cli.output import write_lines
-from tfckpt_formats.messages import decode_name
+from tfckpt_formats.core.slice_messages import decode_name
 from tfckpt_formats.storage import StorageOptions
 
 

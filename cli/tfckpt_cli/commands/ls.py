@@ -5,12 +5,12 @@ from typing import Any
 
 import click
 
-from tfckpt.listing import Listing, Scope, listing
-from tfckpt.sizes import format_size
+from tfckpt.reading.listing import Listing, Scope, listing
+from tfckpt.support.sizes import format_size
 from tfckpt_cli.options import PATH, complete_names, json_option, open_reader, storage_option
 from tfckpt_cli.output import count_of, on_terminal, print_json, print_table, say
+from tfckpt_formats.core.stored_tensor import StoredTensor
 from tfckpt_formats.storage import StorageOptions
-from tfckpt_formats.stored import StoredTensor
 
 
 @click.command("ls")

@@ -14,7 +14,7 @@ from tfckpt_formats.errors import some_of
 from tfckpt_formats.registry import WRITABLE
 
 if TYPE_CHECKING:
-    from tfckpt.porting.plans import PortReport
+    from tfckpt.porting.ledger import PortReport
 
 
 def _value(text: str) -> Any:

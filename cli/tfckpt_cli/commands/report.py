@@ -4,8 +4,8 @@ from typing import Any
 
 import click
 
-from tfckpt.reporting.page import report
-from tfckpt.sizes import format_size
+from tfckpt.inspection.report.page import report
+from tfckpt.support.sizes import format_size
 from tfckpt_cli.findings import tolerance_options
 from tfckpt_cli.options import PATH, force_option, json_option, open_reader, storage_option
 from tfckpt_cli.output import count_of, print_json, progress_bar, say

@@ -47,8 +47,8 @@ def command(
     """
     import numpy as np
 
-    from tfckpt.saving import Destination
-    from tfckpt.values import checkpoint_of_values
+    from tfckpt.reading.from_arrays import checkpoint_of_values
+    from tfckpt.writing.save import Destination
     from tfckpt_cli.inputs import read_input
 
     storage_options = options["storage_options"]

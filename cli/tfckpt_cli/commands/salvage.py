@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from tfckpt.diagnosis.salvaging import Salvage, salvage
+from tfckpt.integrity.salvage import Salvage, salvage
 from tfckpt_cli.findings import print_faults, print_notes
 from tfckpt_cli.options import PATH, announce, force_option, json_option, storage_option
 from tfckpt_cli.output import FINDING, count_of, print_json, print_table, progress_bar, say

@@ -5,14 +5,14 @@ from typing import Any
 
 import click
 
-from tfckpt.listing import edges_of
-from tfckpt.naming import find
-from tfckpt.opening import checkpoint_of
+from tfckpt.names.globs import find
+from tfckpt.reading.listing import edges_of
+from tfckpt.reading.source import checkpoint_of
 from tfckpt_cli.options import PATH, complete_names, json_option, open_reader, storage_option
 from tfckpt_cli.output import print_json, say
-from tfckpt_formats.boxes import Shape
+from tfckpt_formats.core.boxes import Shape
+from tfckpt_formats.core.stored_tensor import StoredTensor
 from tfckpt_formats.storage import StorageOptions
-from tfckpt_formats.stored import StoredTensor
 
 _MOST_READ_WHOLE = 32 << 20
 

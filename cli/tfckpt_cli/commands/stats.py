@@ -5,8 +5,8 @@ from itertools import takewhile
 
 import click
 
-from tfckpt.analysis.history import History
-from tfckpt.analysis.statistics import Statistics, TensorStatistics, stats
+from tfckpt.inspection.stats.history import History
+from tfckpt.inspection.stats.summary import Statistics, TensorStatistics, stats
 from tfckpt_cli.options import PATH, complete_names, json_option, open_reader, storage_option
 from tfckpt_cli.output import (
     FINDING,

@@ -2,8 +2,8 @@
 
 import click
 
-from tfckpt.diagnosis.verification import verify
-from tfckpt.sizes import format_size
+from tfckpt.integrity.verify import verify
+from tfckpt.support.sizes import format_size
 from tfckpt_cli.findings import print_faults, print_notes
 from tfckpt_cli.options import PATH, announce, json_option, storage_option
 from tfckpt_cli.output import FINDING, count_of, print_json, progress_bar, say

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from tfckpt_formats import dtypes
+from tfckpt_formats.encoding.protos import message_class
 from tfckpt_formats.errors import DataLossError, UnsupportedError, some_of
 from tfckpt_formats.graphs.constants import Constant, decode_shape, encode_shape, encode_tensor
 from tfckpt_formats.graphs.structure import Function, FunctionName, Graph, Node, parse_ref
-from tfckpt_formats.protos import message_class
 
 T = TypeVar("T")
 

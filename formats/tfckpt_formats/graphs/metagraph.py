@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 from google.protobuf.message import DecodeError
 
 from tfckpt_formats import dtypes
+from tfckpt_formats.encoding.protos import message_class
 from tfckpt_formats.errors import DataLossError
 from tfckpt_formats.graphs.constants import Constant, decode_shape
 from tfckpt_formats.graphs.graphdef import decode_graph
 from tfckpt_formats.graphs.structure import Graph, Ref, Shape, parse_ref
-from tfckpt_formats.protos import message_class
 
 _INIT_SIGNATURE = "__saved_model_init_op"
 _TRAIN_SIGNATURE = "__saved_model_train_op"

@@ -7,9 +7,9 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
+from tfckpt_formats.core.impostors import impostor
+from tfckpt_formats.encoding.protos import message_class
 from tfckpt_formats.errors import DataLossError
-from tfckpt_formats.impostors import impostor
-from tfckpt_formats.protos import message_class
 from tfckpt_formats.storage import Location, MemoryFile
 
 MAX_FILE_BYTES = 2**31 - 1  # Protobuf's own limit.

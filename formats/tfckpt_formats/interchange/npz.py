@@ -18,19 +18,26 @@ import numpy as np
 from numpy.lib import format as npy
 
 from tfckpt_formats import dtypes, limits
-from tfckpt_formats.boxes import Box, Shape
-from tfckpt_formats.checkpoint import Checkpoint, is_bookkeeping
-from tfckpt_formats.engine import Array, bytes_of
+from tfckpt_formats.core.boxes import Box, Shape
+from tfckpt_formats.core.checkpoint import Checkpoint, is_bookkeeping
+from tfckpt_formats.core.file_slice import require_range
+from tfckpt_formats.core.read_plan import Array, bytes_of
+from tfckpt_formats.core.slices import CHUNK_BYTES, DecodedSlice, StoredSlice, array_chunks
+from tfckpt_formats.core.stored_tensor import StoredTensor
 from tfckpt_formats.errors import CheckpointError, UnsupportedError
 from tfckpt_formats.faults import Fault, MalformedError
-from tfckpt_formats.file_slice import require_range
 from tfckpt_formats.interchange import MANIFEST_NAME
-from tfckpt_formats.interchange.contents import Contents, counts, of_foreign_dtype, unreadable
-from tfckpt_formats.interchange.opening import read_file
-from tfckpt_formats.interchange.packing import dtype_refusal, escaped, is_utf8, pack
-from tfckpt_formats.interchange.streams import counted_chunks, existing_file
-from tfckpt_formats.interchange.strided import slice_at, strides_of
-from tfckpt_formats.interchange.zip_archive import (
+from tfckpt_formats.interchange.common.contents import (
+    Contents,
+    counts,
+    of_foreign_dtype,
+    unreadable,
+)
+from tfckpt_formats.interchange.common.pack import dtype_refusal, escaped, is_utf8, pack
+from tfckpt_formats.interchange.common.read_file import read_file
+from tfckpt_formats.interchange.common.streams import counted_chunks, existing_file
+from tfckpt_formats.interchange.common.strided import slice_at, strides_of
+from tfckpt_formats.interchange.common.zip_members import (
     CheckedSlice,
     Member,
     fingerprint,
@@ -38,9 +45,7 @@ from tfckpt_formats.interchange.zip_archive import (
     members,
 )
 from tfckpt_formats.registry import Output
-from tfckpt_formats.slices import CHUNK_BYTES, DecodedSlice, StoredSlice, array_chunks
 from tfckpt_formats.storage import File, Location
-from tfckpt_formats.stored import StoredTensor
 
 _MANIFEST_KEY = f"__{MANIFEST_NAME}__"
 _SUFFIX = ".npy"

@@ -11,26 +11,27 @@ from math import prod
 from typing import BinaryIO
 
 from tfckpt_formats import dtypes, limits
-from tfckpt_formats.boxes import Box
-from tfckpt_formats.checkpoint import Checkpoint
-from tfckpt_formats.engine import bytes_of
+from tfckpt_formats.core.boxes import Box
+from tfckpt_formats.core.checkpoint import Checkpoint
+from tfckpt_formats.core.file_slice import FileSlice
+from tfckpt_formats.core.read_plan import bytes_of
+from tfckpt_formats.core.slices import StoredSlice
+from tfckpt_formats.core.stored_tensor import StoredTensor
 from tfckpt_formats.faults import MalformedError
-from tfckpt_formats.file_slice import FileSlice
-from tfckpt_formats.interchange import MANIFEST_NAME, shard_writing
-from tfckpt_formats.interchange.contents import (
+from tfckpt_formats.interchange import MANIFEST_NAME
+from tfckpt_formats.interchange.common.contents import (
     Contents,
     checked_name,
     counts,
     json_object,
     of_foreign_dtype,
 )
-from tfckpt_formats.interchange.opening import read_file
-from tfckpt_formats.interchange.packing import Packed, dtype_refusal, escaped, is_utf8, pack
-from tfckpt_formats.interchange.streams import counted_chunks
+from tfckpt_formats.interchange.common.pack import Packed, dtype_refusal, escaped, is_utf8, pack
+from tfckpt_formats.interchange.common.read_file import read_file
+from tfckpt_formats.interchange.common.streams import counted_chunks
+from tfckpt_formats.interchange.sharded import write as shard_writing
 from tfckpt_formats.registry import Output
-from tfckpt_formats.slices import StoredSlice
 from tfckpt_formats.storage import File, Location
-from tfckpt_formats.stored import StoredTensor
 
 MOST_HEADER_BYTES = 100_000_000  # The official library's limit.
 _METADATA = "__metadata__"

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from tfckpt_formats.checkpoint import Checkpoint
-from tfckpt_formats.messages import encode_name
+from tfckpt_formats.core.checkpoint import Checkpoint
+from tfckpt_formats.core.slice_messages import encode_name
 from tfckpt_formats.recovery.surviving_table import SurvivingTable
 
 

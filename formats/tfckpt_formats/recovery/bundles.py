@@ -7,18 +7,19 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import TypeAlias
 
-from tfckpt_formats import limits, wire
-from tfckpt_formats.bundle import INDEX_SUFFIX
-from tfckpt_formats.bundle.encoded_slice import EncodedSlice
-from tfckpt_formats.bundle.reading import Bundle, decode_header
+from tfckpt_formats import limits
+from tfckpt_formats.core.file_slice import FileSlice
+from tfckpt_formats.core.slice_messages import slice_key_owner
+from tfckpt_formats.encoding import wire
+from tfckpt_formats.encoding.wire import Bytes
 from tfckpt_formats.errors import CheckpointError, DataLossError
-from tfckpt_formats.file_slice import FileSlice
-from tfckpt_formats.messages import slice_key_owner
 from tfckpt_formats.recovery import Remains
 from tfckpt_formats.recovery.surviving_table import SurvivingTable
 from tfckpt_formats.storage import File, Location, MemoryFile
-from tfckpt_formats.table import Table, TableWriter
-from tfckpt_formats.wire import Bytes
+from tfckpt_formats.table.table import Table, TableWriter
+from tfckpt_formats.v2 import INDEX_SUFFIX
+from tfckpt_formats.v2.encoded_slice import EncodedSlice
+from tfckpt_formats.v2.read import Bundle, decode_header
 
 # A slice as its index describes it: a range of some file, and a checksum.
 Claim: TypeAlias = FileSlice | EncodedSlice

@@ -10,10 +10,12 @@ import struct
 from collections.abc import Iterator
 from contextlib import suppress
 
-from tfckpt_formats import block, checksum, limits
+from tfckpt_formats import limits
+from tfckpt_formats.encoding import checksum
 from tfckpt_formats.faults import MalformedError
 from tfckpt_formats.storage import File
-from tfckpt_formats.table import BLOCK_BYTES, PLAIN, SNAPPY, TRAILER_BYTES, Handle
+from tfckpt_formats.table import block
+from tfckpt_formats.table.table import BLOCK_BYTES, PLAIN, SNAPPY, TRAILER_BYTES, Handle
 
 _FIRST_RESTART = bytes(4)
 _WINDOW_BYTES = 4 * BLOCK_BYTES

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from tfckpt_formats import block
 from tfckpt_formats.errors import DataLossError
 from tfckpt_formats.faults import Fault, MalformedError, fault_of
 from tfckpt_formats.recovery.scanning import block_at, likely_starts
 from tfckpt_formats.storage import File
-from tfckpt_formats.table import FOOTER_BYTES, Handle, Table
+from tfckpt_formats.table import block
+from tfckpt_formats.table.table import FOOTER_BYTES, Handle, Table
 
 _MOST_FALSE_STARTS = 256  # Bounds the search in data that is made to look like blocks.
 

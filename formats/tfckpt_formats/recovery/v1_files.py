@@ -8,25 +8,26 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
-from tfckpt_formats import dtypes, limits, wire
+from tfckpt_formats import dtypes, limits
+from tfckpt_formats.core.slice_messages import decode_slice, slice_key, slice_key_owner
+from tfckpt_formats.core.slices import StoredSlice
+from tfckpt_formats.core.stored_tensor import StoredTensor
+from tfckpt_formats.encoding import wire
+from tfckpt_formats.encoding.wire import Bytes
 from tfckpt_formats.errors import CheckpointError
 from tfckpt_formats.faults import MalformedError
-from tfckpt_formats.messages import decode_slice, slice_key, slice_key_owner
 from tfckpt_formats.recovery import Remains
 from tfckpt_formats.recovery.surviving_table import SurvivingTable
-from tfckpt_formats.slices import StoredSlice
 from tfckpt_formats.storage import File, Location
-from tfckpt_formats.stored import StoredTensor
-from tfckpt_formats.v1.reading import list_file, listed_in, read_files
+from tfckpt_formats.v1.read import list_file, listed_in, read_files
 from tfckpt_formats.v1.table_slice import TableSlice, ValueFinder
-from tfckpt_formats.v1.values import (
+from tfckpt_formats.v1.tensor_proto import (
     FIELDS,
     RAW_FIELDS,
     decode_values,
     least_stored_bytes,
     sole_dtype,
 )
-from tfckpt_formats.wire import Bytes
 
 
 def recover_v1(pattern: Location, witnesses: Mapping[str, StoredTensor]) -> Remains:

@@ -42,7 +42,7 @@ def location_of(path: PathLike, storage_options: StorageOptions = None) -> Locat
 
 
 def _location_of_url(text: str, options: dict[str, Any]) -> Location:
-    from tfckpt_formats.storage.urls import Url
+    from tfckpt_formats.storage.remote.urls import Url
 
     url = Url.parse(text)
     if url.scheme in ("file", "local") and not url.wrappers:
@@ -60,6 +60,6 @@ def _location_of_url(text: str, options: dict[str, Any]) -> Location:
         if (protocol := outer.pop("target_protocol", None)) and not is_url(os.fspath(container)):
             container = f"{protocol}://{container}"
         return ArchiveLocation(Archive(location_of(container, outer), url.scheme), url.path)
-    from tfckpt_formats.storage.remote import remote_location
+    from tfckpt_formats.storage.remote.location import remote_location
 
     return remote_location(url, options)

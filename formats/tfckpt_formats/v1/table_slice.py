@@ -5,18 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import suppress
 
-from tfckpt_formats import block, limits, wire
-from tfckpt_formats.boxes import Box, Shape
+from tfckpt_formats import limits
+from tfckpt_formats.core.boxes import Box, Shape
+from tfckpt_formats.core.file_slice import FileSlice
+from tfckpt_formats.core.read_plan import Array, ReadPlan
+from tfckpt_formats.core.slice_messages import Extents, slice_key
+from tfckpt_formats.core.slices import CHUNK_BYTES, DecodedSlice, allocate
 from tfckpt_formats.dtypes import DType
-from tfckpt_formats.engine import Array, ReadPlan
+from tfckpt_formats.encoding import wire
+from tfckpt_formats.encoding.wire import Bytes
 from tfckpt_formats.errors import CheckpointError, UnsupportedError
 from tfckpt_formats.faults import Fault, MalformedError
-from tfckpt_formats.file_slice import FileSlice
-from tfckpt_formats.messages import Extents, slice_key
-from tfckpt_formats.slices import CHUNK_BYTES, DecodedSlice, allocate
-from tfckpt_formats.table import BLOCK_BYTES, PLAIN, SNAPPY_EXPANSION, Handle, Table
-from tfckpt_formats.v1.values import FIELDS, RAW_FIELDS, decode_values
-from tfckpt_formats.wire import Bytes
+from tfckpt_formats.table import block
+from tfckpt_formats.table.table import BLOCK_BYTES, PLAIN, SNAPPY_EXPANSION, Handle, Table
+from tfckpt_formats.v1.tensor_proto import FIELDS, RAW_FIELDS, decode_values
 
 
 class ValueFinder:

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from tfckpt.eager import context
-from tfckpt.eager.buffers import Buffer
-from tfckpt.eager.dispatch import execute, prepare
-from tfckpt.eager.graph.flattening import Work
-from tfckpt.eager.graph.kernels import Kernel
-from tfckpt.eager.tensor import Tensor, unwrap, wrap
-from tfckpt.eager.variables import Variable
+from tfckpt.eager.core import context
+from tfckpt.eager.core.dispatch import execute, prepare
+from tfckpt.eager.core.tensor import Tensor, unwrap, wrap
+from tfckpt.eager.core.variable_buffer import Buffer
+from tfckpt.eager.core.variables import Variable
+from tfckpt.eager.graph.flatten import Work
+from tfckpt.eager.graph.node_kernels import Kernel
 from tfckpt_formats import dtypes
-from tfckpt_formats.boxes import Box
+from tfckpt_formats.core.boxes import Box
 from tfckpt_formats.dtypes import DType
 from tfckpt_formats.errors import DataLossError
 

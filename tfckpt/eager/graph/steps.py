@@ -7,10 +7,10 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from tfckpt.eager.graph.kernels import DEAD, Kernel, naming
-from tfckpt.eager.graph.limits import running
-from tfckpt.eager.graph.ordering import ENTERS, EXITS, MERGES, NEXTS, SWITCHES
-from tfckpt.eager.graph.simplifying import INPUT, Task, Value
+from tfckpt.eager.core.limits import running
+from tfckpt.eager.graph.node_kernels import DEAD, Kernel, naming
+from tfckpt.eager.graph.order import ENTERS, EXITS, MERGES, NEXTS, SWITCHES
+from tfckpt.eager.graph.simplify import INPUT, Task, Value
 from tfckpt_formats.errors import CheckpointError, DataLossError, InvalidArgumentError, LimitError
 
 Values = list[Any]

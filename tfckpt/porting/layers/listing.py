@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from tfckpt.naming import variable_names
+from tfckpt.names.globs import variable_names
 from tfckpt.porting.layers.tree import Layer
-from tfckpt.porting.plans import Plan, Weight
+from tfckpt.porting.ledger import Plan, Weight
 
 # What slim, tf.contrib, tflearn, Sonnet and hand-written code call the weights that Keras has.
 ROLES = {

@@ -2,10 +2,10 @@
 
 from tfckpt.porting.layers.listing import list_layers
 from tfckpt.porting.layers.tree import Layer, layer_tree
-from tfckpt.porting.plans import Plan
-from tfckpt.training_folder import saved_model_of
+from tfckpt.porting.ledger import Plan
+from tfckpt.reading.training_folder import saved_model_of
 from tfckpt_formats.errors import CheckpointError
-from tfckpt_formats.keras_metadata import read_keras_objects
+from tfckpt_formats.graphs.keras_metadata import read_keras_objects
 from tfckpt_formats.storage import Location
 
 

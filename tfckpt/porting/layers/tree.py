@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Any
 
-from tfckpt.porting.plans import Plan, Weight
-from tfckpt.roles import optimizer_nodes
-from tfckpt_formats.keras_metadata import KerasObject
+from tfckpt.names.optimizer_state import optimizer_nodes
+from tfckpt.porting.ledger import Plan, Weight
+from tfckpt_formats.core.object_graph import ObjectGraph
+from tfckpt_formats.graphs.keras_metadata import KerasObject
 from tfckpt_formats.limits import require_within
-from tfckpt_formats.object_graph import ObjectGraph
 
 MAX_NESTING = 100
 

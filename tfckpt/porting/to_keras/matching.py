@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from functools import cache
 
 from tfckpt.porting.layers.tree import Layer
-from tfckpt.porting.plans import Plan, Weight
+from tfckpt.porting.ledger import Plan, Weight
 from tfckpt.porting.to_keras.paths import group_name
 from tfckpt.porting.to_keras.templates import Group
 from tfckpt.porting.to_keras.variables import (
@@ -19,7 +19,7 @@ from tfckpt.porting.to_keras.variables import (
     own_variables,
     unordered_roles,
 )
-from tfckpt_formats.boxes import Shape
+from tfckpt_formats.core.boxes import Shape
 from tfckpt_formats.errors import some_of
 
 

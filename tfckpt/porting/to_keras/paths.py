@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from tfckpt.porting.layers.tree import Layer
-from tfckpt.porting.plans import Plan
+from tfckpt.porting.ledger import Plan
 from tfckpt.porting.to_keras.variables import add_variables, note_order, own_variables
 
 _RENAMED = {"Model": "Functional", "SyncBatchNormalization": "BatchNormalization"}

@@ -2,7 +2,7 @@
 
 from tfckpt.porting.layers.listing import layers_by_scope
 from tfckpt.porting.layers.tree import Layer
-from tfckpt.porting.plans import Plan
+from tfckpt.porting.ledger import Plan
 from tfckpt.porting.to_keras.matching import Matcher
 from tfckpt.porting.to_keras.paths import place_by_class
 from tfckpt.porting.to_keras.templates import read_template

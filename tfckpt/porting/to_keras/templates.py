@@ -10,10 +10,10 @@ from typing import Any
 
 import h5py
 
-from tfckpt_formats.boxes import Shape
+from tfckpt_formats.core.boxes import Shape
 from tfckpt_formats.errors import InvalidArgumentError, MissingFileError
 from tfckpt_formats.faults import MalformedError
-from tfckpt_formats.interchange.hdf5_walking import library_errors, opened, walk
+from tfckpt_formats.interchange.hdf5.walk import library_errors, opened, walk
 from tfckpt_formats.storage import Location
 
 _HOW = 'Make one in Keras 3: build the model, then model.save_weights("template.weights.h5").'

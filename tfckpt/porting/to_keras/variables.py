@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from tfckpt.porting.layers.listing import ROLES
 from tfckpt.porting.layers.tree import Layer
-from tfckpt.porting.plans import Plan, Weight
+from tfckpt.porting.ledger import Plan, Weight
 from tfckpt_formats.errors import some_of
 
 # The order of the variables in Keras's own layers.

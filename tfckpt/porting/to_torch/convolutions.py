@@ -15,7 +15,7 @@ from tfckpt.porting.to_torch.modules import (
     setting,
     shape_of,
 )
-from tfckpt_formats.boxes import Shape
+from tfckpt_formats.core.boxes import Shape
 
 _NOT_STORED = (
     "groups, strides, dilation and padding are not stored, so set them yourself. With a stride, "

@@ -4,7 +4,7 @@ import re
 from math import prod
 
 from tfckpt.porting.layers.tree import Layer
-from tfckpt.porting.plans import Weight
+from tfckpt.porting.ledger import Weight
 from tfckpt.porting.to_torch.modules import (
     Module,
     NoEquivalentError,
@@ -18,7 +18,7 @@ from tfckpt.porting.to_torch.modules import (
     shape_of,
 )
 from tfckpt_formats import dtypes
-from tfckpt_formats.boxes import Shape
+from tfckpt_formats.core.boxes import Shape
 
 _USUAL_EPSILON = 1e-3
 # By the scopes that tf.contrib and slim give their norms. Keras spells its own otherwise.

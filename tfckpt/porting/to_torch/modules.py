@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tfckpt.porting.layers.tree import Layer
-from tfckpt.porting.plans import Weight
-from tfckpt_formats.boxes import Shape
+from tfckpt.porting.ledger import Weight
+from tfckpt_formats.core.boxes import Shape
 
 
 class NoEquivalentError(Exception):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from tfckpt.porting import layouts
 from tfckpt.porting.layers.tree import Layer
-from tfckpt.porting.plans import Weight
+from tfckpt.porting.ledger import Weight
 from tfckpt.porting.to_torch.modules import (
     Module,
     NoEquivalentError,

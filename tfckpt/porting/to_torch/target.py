@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from tfckpt.naming import matcher
+from tfckpt.names.globs import matcher
 from tfckpt.porting.layers.listing import ROLES
 from tfckpt.porting.layers.tree import Layer
-from tfckpt.porting.plans import Plan
+from tfckpt.porting.ledger import Plan
 from tfckpt.porting.to_torch import convolutions, feedforward, recurrent
 from tfckpt.porting.to_torch.composites import with_parts_joined
 from tfckpt.porting.to_torch.kinds import kind_of

@@ -3,13 +3,13 @@
 import re
 from typing import Any, NamedTuple
 
-from tfckpt.porting.plans import Plan
-from tfckpt.porting.rule_files import shipped_rules
-from tfckpt.porting.rules import apply_rules
+from tfckpt.porting.ledger import Plan
+from tfckpt.porting.rules.apply import apply_rules
+from tfckpt.porting.rules.parse import shipped_rules
 from tfckpt.porting.text_files import encode_json, encode_lines, read_json_object, read_lines
 from tfckpt.porting.to_transformers import folder
 from tfckpt.porting.to_transformers.folder import Config
-from tfckpt_formats.boxes import Shape
+from tfckpt_formats.core.boxes import Shape
 from tfckpt_formats.errors import InvalidArgumentError, suggest
 
 LANDMARK = "bert/embeddings/word_embeddings"

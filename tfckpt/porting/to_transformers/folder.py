@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tfckpt.porting.plans import Plan
+from tfckpt.porting.ledger import Plan
 from tfckpt.porting.text_files import encode_json, read_json_object
-from tfckpt_formats.boxes import Shape
+from tfckpt_formats.core.boxes import Shape
 from tfckpt_formats.errors import InvalidArgumentError, UnsupportedError, some_of, suggest
 from tfckpt_formats.storage import Location
 

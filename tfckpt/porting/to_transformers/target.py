@@ -1,6 +1,6 @@
 """Recognising the model by its names."""
 
-from tfckpt.porting.plans import Plan
+from tfckpt.porting.ledger import Plan
 from tfckpt.porting.to_transformers import bert, gpt2
 from tfckpt.porting.to_transformers.folder import Config
 from tfckpt_formats.errors import UnsupportedError, some_of

@@ -5,8 +5,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tfckpt.eager.tensor import Tensor
-from tfckpt.eager.variables import Variable
+from tfckpt.eager.core.tensor import Tensor
+from tfckpt.eager.core.variables import Variable
 
 TensorLike: TypeAlias = (
     Tensor | Variable | np.ndarray[Any, Any] | np.generic | complex | str | bytes | Sequence[Any]

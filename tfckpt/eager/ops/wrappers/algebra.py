@@ -4,12 +4,12 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from tfckpt.eager.conversion import as_tensor
-from tfckpt.eager.dispatch import execute
-from tfckpt.eager.ops.derivatives import conj, reshape_like, run
+from tfckpt.eager.core.as_tensor import as_tensor
+from tfckpt.eager.core.dispatch import execute
+from tfckpt.eager.core.tensor import Tensor, wrap
+from tfckpt.eager.core.variables import Variable
+from tfckpt.eager.ops.common.derivatives import conj, reshape_like, run
 from tfckpt.eager.ops.wrappers import TensorLike
-from tfckpt.eager.tensor import Tensor, wrap
-from tfckpt.eager.variables import Variable
 
 
 class _Reduction(Protocol):

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfckpt.eager.conversion import as_tensor, constant
-from tfckpt.eager.dispatch import execute
+from tfckpt.eager.core.as_tensor import as_tensor, constant
+from tfckpt.eager.core.dispatch import execute
+from tfckpt.eager.core.tensor import Tensor, wrap
+from tfckpt.eager.core.variables import Variable
 from tfckpt.eager.errors import OpError
-from tfckpt.eager.ops.derivatives import run
+from tfckpt.eager.ops.common.derivatives import run
 from tfckpt.eager.ops.wrappers import TensorLike
-from tfckpt.eager.tensor import Tensor, wrap
-from tfckpt.eager.variables import Variable
 from tfckpt_formats.dtypes import as_dtype
 
 

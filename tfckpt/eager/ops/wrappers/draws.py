@@ -5,13 +5,13 @@ A `seed` names a stream, and each call draws on from where the last one stopped.
 
 from typing import Any
 
-from tfckpt.eager import context
-from tfckpt.eager.conversion import as_tensor
+from tfckpt.eager.core import context
+from tfckpt.eager.core.as_tensor import as_tensor
+from tfckpt.eager.core.tensor import Tensor
 from tfckpt.eager.errors import OpError
-from tfckpt.eager.ops.derivatives import run, shape_of
+from tfckpt.eager.ops.common.derivatives import run, shape_of
 from tfckpt.eager.ops.numerics.philox import streams
 from tfckpt.eager.ops.wrappers import TensorLike
-from tfckpt.eager.tensor import Tensor
 from tfckpt_formats.dtypes import as_dtype
 
 _DEFAULT_GLOBAL_SEED = 87654321  # TensorFlow's, so that equal seeds give equal numbers.

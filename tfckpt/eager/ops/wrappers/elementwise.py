@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from tfckpt.eager.conversion import as_tensor
-from tfckpt.eager.dispatch import execute
+from tfckpt.eager.core.as_tensor import as_tensor
+from tfckpt.eager.core.dispatch import execute
+from tfckpt.eager.core.tensor import Tensor
 from tfckpt.eager.errors import OpError
-from tfckpt.eager.ops.derivatives import run
+from tfckpt.eager.ops.common.derivatives import run
 from tfckpt.eager.ops.wrappers import TensorLike
-from tfckpt.eager.tensor import Tensor
 
 
 class _Unary(Protocol):

@@ -4,15 +4,15 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from tfckpt.eager.conversion import as_tensor
-from tfckpt.eager.dispatch import execute
+from tfckpt.eager.core.as_tensor import as_tensor
+from tfckpt.eager.core.dispatch import execute
+from tfckpt.eager.core.tensor import Tensor
 from tfckpt.eager.errors import OpError
-from tfckpt.eager.ops.derivatives import cast_like, run, shape_of
+from tfckpt.eager.opdef.specs import are_compatible
+from tfckpt.eager.ops.common.derivatives import cast_like, run, shape_of
 from tfckpt.eager.ops.wrappers import TensorLike
 from tfckpt.eager.ops.wrappers.algebra import reduce_sum
 from tfckpt.eager.ops.wrappers.arrays import gather
-from tfckpt.eager.specs import are_compatible
-from tfckpt.eager.tensor import Tensor
 
 Steps = int | Sequence[int]  # One number, one for each spatial axis, or one for every axis.
 Padding = str | Sequence[Sequence[int]]  # "SAME", "VALID", or a pair for every axis.

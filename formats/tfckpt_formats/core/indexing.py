@@ -1,0 +1,114 @@
+"""NumPy indexing on a stored tensor: read the least that covers it, and let NumPy do the rest."""
+
+from __future__ import annotations
+
+import operator
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from tfckpt_formats.core.boxes import Box
+from tfckpt_formats.core.read_plan import Array, ReadPlan
+from tfckpt_formats.core.slices import allocate
+from tfckpt_formats.core.stored_tensor import StoredTensor
+from tfckpt_formats.errors import InvalidArgumentError
+
+_NEARBY_BYTES = 128 << 10  # Wanted rows within such a stretch are read as one window.
+_ROUND_BYTES = 32 << 20  # The most that is held of those windows at a time.
+
+
+class BadIndexError(InvalidArgumentError, IndexError):
+    """An index that does not fit the tensor."""
+
+
+def select(tensor: StoredTensor, index: Any) -> Any:
+    window, axis = Box.whole(tensor.shape), 0
+    rest: list[Any] = []  # The index that is left to apply to what was read.
+    rows = None  # Scattered rows to read, in place of the window's whole first axis.
+    for item in _spelled_out(tensor, index):
+        if item is None or item is Ellipsis:
+            rest.append(item)
+            continue
+        wanted = _positions(tensor, axis, item)
+        start, length, within = _bounds(wanted)
+        if axis == 0 and isinstance(wanted, np.ndarray):
+            rows, inverse = np.unique(wanted, return_inverse=True)
+            within = inverse.reshape(wanted.shape)
+        elif axis == 0 and isinstance(wanted, range) and length > len(wanted) and tensor.size:
+            rows = np.arange(start, start + length, abs(wanted.step))
+            within = slice(None, None, 1 if wanted.step > 0 else -1)
+        window = window.along(axis, start, length)
+        rest.append(within)
+        axis += 1
+    value = tensor.read(window) if rows is None else _read_rows(tensor, window, rows)
+    result = value[tuple(rest)]
+    # A strided view would keep all that was read alive.
+    return result.copy() if isinstance(result, np.ndarray) and result.size < value.size else result
+
+
+def _bounds(wanted: int | range | Array) -> tuple[int, int, Any]:
+    """The start and length of the stretch that holds some positions, and their index in it."""
+    if isinstance(wanted, int):
+        return wanted, 1, 0
+    if isinstance(wanted, range):
+        low, high = sorted((wanted[0], wanted[-1])) if wanted else (0, -1)
+        return low, high + 1 - low, slice(None, None, wanted.step)
+    low, high = (int(wanted.min()), int(wanted.max())) if wanted.size else (0, -1)
+    return low, high + 1 - low, wanted - low
+
+
+def _spelled_out(tensor: StoredTensor, index: Any) -> list[Any]:
+    """The items of an index, with a `:` for each axis that an ellipsis stands for."""
+    items = list(index) if isinstance(index, tuple) else [index]
+    ellipses = [at for at, item in enumerate(items) if item is Ellipsis]
+    spare = tensor.ndim - sum(item is not None for item in items) + len(ellipses)
+    if spare < 0 or len(ellipses) > 1:
+        raise BadIndexError(
+            f"tensor {tensor.name!r}: too many indices for its shape {list(tensor.shape)}"
+        )
+    if ellipses:  # It stays, since it makes NumPy give an array and not a scalar.
+        items[ellipses[0] : ellipses[0]] = [slice(None)] * spare
+    return items
+
+
+def _positions(tensor: StoredTensor, axis: int, item: Any) -> int | range | Array:
+    size = tensor.shape[axis]
+    where = f"tensor {tensor.name!r}, axis {axis} of size {size}"
+    if isinstance(item, slice):
+        try:
+            return range(*item.indices(size))
+        except (TypeError, ValueError) as error:
+            raise BadIndexError(f"{where}: {error}") from None
+    ids = np.asarray(item)
+    if ids.dtype == bool and ids.shape == (size,):
+        return np.flatnonzero(ids)
+    if ids.size and ids.dtype.kind not in "iu":
+        raise BadIndexError(f"{where}: an index must be integers, a slice or a mask of that size")
+    for extreme in (ids.min(), ids.max()) if ids.size else ():
+        if not -size <= int(extreme) < size:
+            raise BadIndexError(f"{where}: index {extreme} is out of bounds")
+    return ids.astype(np.int64) % max(size, 1) if ids.ndim else operator.index(ids) % size
+
+
+def _read_rows(tensor: StoredTensor, window: Box, rows: Array) -> Array:
+    """Some rows of a window, given as distinct ids in order."""
+    tensor.check(window.along(0, window.start[0], min(len(rows), 1)))
+    out = allocate((len(rows), *window.shape[1:]), tensor.dtype, tensor.name)
+    if not out.size:
+        return out
+    # Between two wanted rows may lie a hole, which is no fault of theirs.
+    nearby = 1 if tensor.flaw() else max(1, _NEARBY_BYTES // (out.nbytes // len(rows)))
+    borders = [0, *(np.flatnonzero(np.diff(rows // nearby)) + 1).tolist(), len(rows)]
+    plan, pending, held = ReadPlan(), [], 0
+    for first, stop in pairwise(borders):
+        low, high = int(rows[first]), int(rows[stop - 1])
+        stretch = tensor.plan_read(plan, window.along(0, low, high - low + 1))
+        pending.append((out[first:stop], stretch, rows[first:stop] - low))
+        held += stretch.nbytes
+        if held >= _ROUND_BYTES or stop == len(rows):
+            plan.run()
+            for target, source, positions in pending:
+                target[...] = source[positions]
+            plan, pending, held = ReadPlan(), [], 0
+    return out

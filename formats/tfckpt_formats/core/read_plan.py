@@ -1,0 +1,172 @@
+"""The read engine: plans byte ranges, joins neighbours, and reads and checksums them on threads."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from tfckpt_formats import limits
+from tfckpt_formats.core.boxes import Shape
+from tfckpt_formats.encoding import checksum
+from tfckpt_formats.storage import File
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+Array: TypeAlias = "NDArray[Any]"
+Job: TypeAlias = Callable[[], object]
+
+PART_BYTES = 8 << 20  # A large tensor is shared among threads in parts of this size.
+_THREADED_BYTES = 1 << 20  # Below this, starting threads costs more than it saves.
+_MOST_THREADS = 8
+
+
+class Range:
+    """Bytes of a file, and where they go."""
+
+    __slots__ = ("crc", "offset", "out", "size", "strides")
+
+    def __init__(
+        self, offset: int, size: int, out: Array | None, strides: Shape | None, checked: bool
+    ) -> None:
+        self.offset, self.size = offset, size
+        self.out = out  # None for bytes that only a checksum needs.
+        self.strides = strides  # Those of the wanted elements in the file; None if back to back.
+        self.crc = 0 if checked else None
+
+
+class ReadPlan:
+    """Reads to be done together. No result may be used before `run` has returned."""
+
+    def __init__(self) -> None:
+        self.ranges: defaultdict[File, list[Range]] = defaultdict(list)
+        self.jobs: list[Job] = []  # Work that is no plain range, such as decoding strings.
+        self.afterwards: list[Job] = []  # Checks that need all the ranges.
+        self.checking: set[object] = set()  # The slices whose checksum is planned already.
+        # What is wanted of each slice that must be decoded whole, so that this happens once.
+        self.windows: defaultdict[object, list[tuple[Array, Shape]]] = defaultdict(list)
+
+    def run(self) -> None:
+        jobs, threads, total = list(self.jobs), 1, 0
+        for file, ranges in self.ranges.items():
+            wanted = sum(map(attrgetter("size"), ranges))
+            what = f"{file.path}: the number of bytes that its entries claim together"
+            limits.require_within(wanted, limits.most_expanded(file.size), what)
+            jobs += [partial(_read, file, batch) for batch in _batches(file, ranges)]
+            threads, total = max(threads, file.concurrency or 1), total + wanted
+        if total >= _THREADED_BYTES or len(self.jobs) > 1:
+            threads = max(threads, thread_count())
+        run_jobs(jobs, threads)
+        for step in self.afterwards:
+            step()
+
+
+def _batches(file: File, ranges: list[Range]) -> Iterator[list[Range]]:
+    """Ranges in file order, small neighbours together so that one read serves them."""
+    batch: list[Range] = []
+    end = limit = 0
+    for part in sorted(ranges, key=attrgetter("offset")):
+        stop = part.offset + part.size
+        if batch and (stop > limit or part.offset - end > file.gap_bytes):
+            yield batch
+            batch = []
+        if not batch:
+            end, limit = stop, part.offset + file.step_bytes
+            limit = limit if stop <= limit else 0
+        batch.append(part)
+        if stop > end:
+            end = stop
+    if batch:
+        yield batch
+
+
+def _read(file: File, batch: list[Range]) -> None:
+    import numpy as np
+
+    first = batch[0]
+    if len(batch) == 1 and first.strides is None:
+        if first.out is None:
+            return _read_in_steps(file, first, None)
+        if first.out.flags.c_contiguous:
+            return _read_in_steps(file, first, bytes_of(first.out))
+    buffer = _scratch(max(part.offset + part.size for part in batch) - first.offset)
+    file.read_into(buffer, first.offset)
+    for part in batch:
+        at, out = part.offset - first.offset, part.out
+        if part.crc is not None:
+            part.crc = checksum.extend(0, buffer[at : at + part.size])
+        if out is not None:
+            out[...] = np.ndarray(out.shape, out.dtype, buffer, at, part.strides)
+    return None
+
+
+def _read_in_steps(file: File, part: Range, target: memoryview | None) -> None:
+    for at in range(0, part.size, file.step_bytes):
+        size = min(file.step_bytes, part.size - at)
+        step = _scratch(size) if target is None else target[at : at + size]
+        file.read_into(step, part.offset + at)
+        if part.crc is not None:
+            part.crc = checksum.extend(part.crc, step)
+
+
+_per_thread = threading.local()
+
+
+def _scratch(size: int) -> memoryview:
+    """This thread's reused buffer, which stays in the processor's cache."""
+    buffer: memoryview = getattr(_per_thread, "buffer", memoryview(b""))
+    if len(buffer) < size:
+        import numpy as np  # Unlike a bytearray, its memory is not cleared, and has large pages.
+
+        buffer = _per_thread.buffer = np.empty(size, np.uint8).data
+    return buffer[:size]
+
+
+def bytes_of(array: Array) -> memoryview:
+    """The memory of a C-contiguous array of numbers, as bytes."""
+    return array.reshape(-1).view("uint8").data
+
+
+def thread_count() -> int:
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(usable or 1, _MOST_THREADS)
+
+
+def run_jobs(jobs: Sequence[Job], threads: int) -> None:
+    """Run jobs on this thread and helpers. A failure stops the rest; the earliest is raised."""
+    waiting = enumerate(jobs)
+    failures: dict[int, BaseException] = {}
+
+    def work() -> None:
+        for position, job in waiting:
+            if failures:
+                return
+            try:
+                job()
+            except BaseException as error:
+                failures[position] = error
+
+    # A job that reads is already one of several at work, and starts no threads of its own.
+    nested = getattr(_per_thread, "sharing", False)
+    helpers = 0 if nested else min(threads, len(jobs)) - 1
+
+    def share() -> None:
+        _per_thread.sharing = nested or helpers > 0
+        try:
+            work()
+        finally:
+            _per_thread.sharing = nested
+
+    started = [threading.Thread(target=share, daemon=True) for _ in range(helpers)]
+    for thread in started:
+        thread.start()
+    share()
+    for thread in started:
+        thread.join()
+    if failures:
+        raise failures[min(failures)]

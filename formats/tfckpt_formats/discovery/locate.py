@@ -1,0 +1,311 @@
+"""From whatever path a person has to the one checkpoint that it means."""
+
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import closing, suppress
+from fnmatch import fnmatchcase
+from functools import partial
+from typing import NamedTuple
+
+from tfckpt_formats import registry
+from tfckpt_formats.core.checkpoint import Checkpoint
+from tfckpt_formats.core.read_plan import run_jobs
+from tfckpt_formats.discovery.state_file import STATE_FILE, read_state
+from tfckpt_formats.errors import InvalidArgumentError, MissingFileError, some_of, suggest
+from tfckpt_formats.faults import Fault
+from tfckpt_formats.sniff import format_of, is_accessory, sniff
+from tfckpt_formats.storage import Location, is_url
+from tfckpt_formats.v1 import SHARD_NAME, shard_name, shard_pattern
+from tfckpt_formats.v2 import INDEX_SUFFIX, prefix_of_member
+
+SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt", "saved_model.cpb")
+_BESIDE_SAVED_MODEL = ("keras_metadata.pb", "fingerprint.pb")
+_STEP = re.compile(r"((?:.*\D)?)(\d+)(\D*)", re.DOTALL)
+_FOLDER_DEPTH = 4  # Of folders that hold only folders, as in export/serving/1646034756.
+_REMOTE_SNIFFERS = 16
+# Of a folder's checkpoints only the first kind counts. The last may well be data, not weights.
+_PREFERENCE = {"v1": 0, "v2": 0, "safetensors": 1, "npz": 3}
+_USUAL_PREFERENCE = 2
+
+
+class Found(NamedTuple):
+    location: Location  # A V2 prefix, a V1 file or pattern, or a file of another format.
+    format: str
+
+    @property
+    def stem(self) -> str:
+        """The name that was saved to: without the numbering of V1 shards."""
+        shards = SHARD_NAME.fullmatch(self.location.name) if self.format == "v1" else None
+        return shards["stem"] if shards else self.location.name
+
+    @property
+    def step(self) -> int | None:
+        """The last number in its name."""
+        numbered = _STEP.fullmatch(self.stem)
+        return int(numbered[2]) if numbered and self.format in ("v1", "v2") else None
+
+    def open(self, *, verify: bool = True) -> Checkpoint:
+        """The checkpoint, damaged or not: see its `faults`."""
+        return registry.FORMATS[self.format].reader().read(self.location, verify=verify)
+
+
+def locate(path: Location) -> Found:
+    """The checkpoint that a path means. Literal meanings come before patterns."""
+    if path.is_local and not path.path:
+        raise InvalidArgumentError("the path is empty. For the current folder, give '.'")
+    names_folder = path.path.endswith("/") and not path.path.endswith("./")
+    if not names_folder and path.plus(INDEX_SUFFIX).is_file():
+        return Found(path, "v2")
+    kind = path.kind()
+    if kind == "file":
+        return _from_file(path)
+    # A store that refuses listings does not tell a folder from nothing.
+    found = _latest_in(path) if kind == "folder" or not path.is_local else None
+    found = found or (None if names_folder else _from_absent(path))
+    if found is None:
+        raise _nothing_at(path, is_folder=kind == "folder")
+    return found
+
+
+def entered(path: Location) -> Location:
+    """The root folder of a zip or tar archive, or else the path itself."""
+    if not path.is_file() or _candidate(path.parent, path.name):
+        return path
+    with closing(path.open()) as file:
+        if is_accessory(file, path.name):  # A torch shard is a zip too.
+            return path
+    from tfckpt_formats.storage.archives import root_of
+
+    return root_of(path) or path
+
+
+def _require_access(*paths: Location) -> None:
+    """Raise if a store has hidden one of these paths by denying access to it."""
+    for path in paths:
+        with suppress(MissingFileError):
+            if not path.is_local:
+                path.open().close()
+
+
+def is_saved_model(folder: Location) -> bool:
+    return any(folder.child(name).is_file() for name in SAVED_MODEL_FILES)
+
+
+def saved_as(prefix: Location) -> Found | None:
+    """The checkpoint that TensorFlow saved under exactly this prefix or pattern."""
+    if prefix.plus(INDEX_SUFFIX).is_file():
+        return Found(prefix, "v2")
+    if prefix.is_file() and (found := _candidate(prefix.parent, prefix.name)):
+        return found
+    if shards := SHARD_NAME.fullmatch(prefix.name):
+        first = prefix.sibling(shard_name(shards["stem"], 0, int(shards["count"])))
+        if first.is_file():
+            return Found(prefix, "v1")
+    names = [name for name in prefix.parent.names() if name.startswith(prefix.name)]
+    sharded = _candidates(prefix.parent, filter(SHARD_NAME.fullmatch, names))
+    return _choose(
+        prefix, [found for found in sharded if prefix.name in (found.stem, found.location.name)]
+    )
+
+
+def checkpoints_in(folder: Location) -> list[Found]:
+    """Every checkpoint in a folder, by name and step. Other formats count if TensorFlow's lack."""
+    found = _candidates(folder, folder.names())
+    best = min(map(_preference, found), default=0)
+    return [each for each in found if _preference(each) == best]
+
+
+def _preference(found: Found) -> int:
+    is_safetensors = found.location.name.lower().endswith(".safetensors.index.json")
+    return _PREFERENCE.get("safetensors" if is_safetensors else found.format, _USUAL_PREFERENCE)
+
+
+def latest_in(folder: Location, state_name: str = STATE_FILE) -> Found | None:
+    found = _latest_in(folder, state_name)
+    if found is None and not folder.names():
+        _require_access(folder.child(state_name))
+    return found
+
+
+def _latest_in(folder: Location, state_name: str = STATE_FILE, depth: int = 0) -> Found | None:
+    variables = folder.child("variables/variables")
+    if is_saved_model(folder):
+        return saved_as(variables) or _from_orphans(variables)
+    state = folder.child(state_name)
+    if state.is_file() and not _candidate(folder, state_name):
+        return _from_state(state)
+    present = checkpoints_in(folder)
+    if present and present[0].format != "npz":  # That may be data, beside folders of weights.
+        return _choose(folder, present)
+    below = [folder.child(name) for name in folder.names() if not name.startswith((".", "__"))]
+    below = [child for child in below if depth < _FOLDER_DEPTH and child.kind() == "folder"]
+    if below and all(child.name.isdecimal() for child in below):  # Versions of an export.
+        below = [max(below, key=lambda child: int(child.name))]
+    inner = [found for child in below if (found := _latest_in(child, depth=depth + 1))]
+    if len(inner) > 1:
+        raise _ambiguity(folder, inner)
+    return inner[0] if inner else _choose(folder, present)
+
+
+def follow_state_path(folder: Location, recorded: str) -> Found | None:
+    """Where a path in a state file leads. Places in the folder come first, so a copy wins."""
+    parts = re.split(r"[/\\]", recorded)
+    tails = [parts[first:] for first in reversed(range(max(0, len(parts) - 8), len(parts)))]
+    inside = ["/".join(tail) for tail in tails if ".." not in tail and all(tail[:-1])]
+    places = [folder.child(tail) for tail in inside if ":" not in tail.rpartition("/")[0]]
+    # On Windows, opening \\host\share would reach out to that host.
+    if folder.is_local and not is_url(recorded) and not re.match(r"[/\\]{2}", recorded):
+        places.append(folder.child(recorded))
+    return next(filter(None, map(saved_as, places)), None)
+
+
+def _from_state(state: Location) -> Found | None:
+    folder, recorded = state.parent, read_state(state).latest
+    if recorded and (found := follow_state_path(folder, recorded)):
+        return found
+    present = checkpoints_in(folder)
+    latest = re.split(r"[/\\]", recorded or "")[-1]
+    is_broken = any(latest in (name, prefix_of_member(name)) for name in folder.names())
+    if not recorded or (len(present) == 1 and not is_broken):  # It was renamed for sharing.
+        return _choose(folder, present)
+    names = some_of(each.location.name for each in reversed(present))
+    way_out = f"Name one of those that are: {names}." if present else "Copy its files too."
+    lack = "is not whole; `tfckpt verify` tells why" if is_broken else "is not there"
+    raise MissingFileError(f"{state}: it names {recorded!r}, which {lack}. {way_out}")
+
+
+def _from_file(file: Location) -> Found:
+    name, found = file.name, None
+    if (bundle := prefix_of_member(name)) is not None:
+        return Found(file.sibling(bundle), "v2")
+    if name.endswith(".meta"):
+        prefix = file.sibling(name.removesuffix(".meta"))
+        found = saved_as(prefix) or _from_absent(prefix)
+    elif name in SAVED_MODEL_FILES + _BESIDE_SAVED_MODEL:
+        found = latest_in(file.parent)
+    elif found := _candidate(file.parent, name):
+        return found
+    elif name == STATE_FILE or _is_state_file(file):
+        found = _from_state(file)
+    elif (root := entered(file)) is not file:
+        return _from_archive(file, root)
+    else:
+        return Found(file, format_of(file))
+    if found is None:
+        raise MissingFileError(
+            f"{file}: it holds no variables itself, and no checkpoint lies beside it. "
+            "Copy the .index and .data files too."
+        )
+    return found
+
+
+def _from_archive(file: Location, root: Location) -> Found:
+    if found := latest_in(root):
+        return found
+    cause = f"it is an archive with no checkpoint in it, only {some_of(root.names(), 4)}"
+    remedy = "If it holds another archive or one file, unpack it first"
+    raise Fault("archive", str(file), cause, remedy=remedy).error()
+
+
+def _is_state_file(location: Location) -> bool:
+    file = location.open()
+    try:
+        return b"model_checkpoint_path" in file.read(0, min(file.size, 64))
+    finally:
+        file.close()
+
+
+def _from_absent(path: Location) -> Found | None:
+    """A path that is no file: shards, a prefix without its step, or a pattern."""
+    if found := saved_as(path) or _from_orphans(path):
+        return found
+    if path.plus(".index.json").is_file():
+        return Found(path.plus(".index.json"), "index")
+    folder, names = path.parent, path.parent.names()
+    if (bundle := prefix_of_member(path.name)) is not None:
+        return saved_as(path.sibling(bundle))
+    started = _candidates(folder, (name for name in names if name.startswith(path.name)))
+    steps = [f for f in started if re.fullmatch(r"[-_.]\d+", f.stem.removeprefix(path.name))]
+    if len(steps) > 1 and folder.child(STATE_FILE).is_file():
+        latest = follow_state_path(folder, read_state(folder.child(STATE_FILE)).latest)
+        steps = [found for found in steps if latest and found.stem == latest.stem] or steps
+    if steps:
+        return _choose(path, steps)
+    patterns = (path.name, path.name + INDEX_SUFFIX)
+    matched = (name for name in names if any(fnmatchcase(name, each) for each in patterns))
+    matches = _candidates(folder, set(map(_index_for_member, matched)))
+    if len(matches) > 1 and all(found.format == "v1" for found in matches):
+        return Found(path, "v1")  # Like TensorFlow, unite them.
+    return _choose(path, matches)
+
+
+def _index_for_member(name: str) -> str:
+    bundle = prefix_of_member(name)
+    return name if bundle is None else bundle + INDEX_SUFFIX
+
+
+def _from_orphans(prefix: Location) -> Found | None:
+    """A bundle that lost its index. Opening it says so."""
+    present = prefix.name in map(prefix_of_member, prefix.parent.names())
+    return Found(prefix, "v2") if present else None
+
+
+def _candidate(folder: Location, name: str) -> Found | None:
+    """The checkpoint that a folder's entry is, or is the index or a V1 shard of."""
+    location = folder.child(name)
+    if name.startswith(("._", ".tfckpt-")) or name.endswith(".meta") or not location.is_file():
+        return None
+    if (bundle := prefix_of_member(name)) is not None:
+        return Found(folder.child(bundle), "v2") if name.endswith(INDEX_SUFFIX) else None
+    if shards := SHARD_NAME.fullmatch(name):
+        return Found(folder.child(shard_pattern(shards["stem"], int(shards["count"]))), "v1")
+    file = location.open()
+    try:
+        format = sniff(file, name)
+    finally:
+        file.close()
+    return Found(location, format) if format else None
+
+
+def _candidates(folder: Location, names: Iterable[str]) -> list[Found]:
+    found: dict[str, Found] = {}
+
+    def consider(name: str) -> None:
+        if ".tfevents." not in name and (candidate := _candidate(folder, name)):
+            found[candidate.location.name] = candidate
+
+    run_jobs([partial(consider, n) for n in names], 1 if folder.is_local else _REMOTE_SNIFFERS)
+    return sorted(found.values(), key=lambda f: (_series(f), f.step or 0, f.location.name))
+
+
+def _series(found: Found) -> str:
+    return _STEP.sub(r"\1#\3", found.stem) if found.step is not None else found.stem
+
+
+def _choose(path: Location, candidates: Sequence[Found]) -> Found | None:
+    """The only candidate, or the highest step of one run."""
+    if len(candidates) < 2:
+        return candidates[0] if candidates else None
+    steps = {found.step for found in candidates} - {None}
+    one_run = len(set(map(_series, candidates))) == 1 and len(steps) == len(candidates)
+    if not one_run or not re.search(r"[-_.]#", _series(candidates[0])):
+        raise _ambiguity(path, candidates)
+    return candidates[-1]
+
+
+def _ambiguity(path: Location, candidates: Sequence[Found]) -> InvalidArgumentError:
+    names = some_of((str(found.location) for found in candidates), 20)
+    return InvalidArgumentError(f"{path}: this is ambiguous. Name one of the checkpoints {names}.")
+
+
+def _nothing_at(path: Location, is_folder: bool) -> MissingFileError:
+    if is_folder and is_saved_model(path):
+        return MissingFileError(f"{path}: this SavedModel has no variables/variables.index.")
+    if is_folder:
+        orphans = some_of(filter(prefix_of_member, path.names()), 2)
+        cause = f" The .index file of {orphans} is missing; copy it too." if orphans else ""
+        return MissingFileError(f"{path}: there is no checkpoint in this folder.{cause}")
+    _require_access(path.plus(INDEX_SUFFIX), path)
+    nearby = {prefix_of_member(name) or name for name in path.parent.names()}
+    hint = suggest(path.name, sorted(nearby))
+    return MissingFileError(f"{path}: there is no such checkpoint, file or folder.{hint}")

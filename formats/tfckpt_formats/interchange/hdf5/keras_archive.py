@@ -1,0 +1,28 @@
+"""A `.keras` file: a zip of JSON files, assets, and the weights as `model.weights.h5`."""
+
+from tfckpt_formats.core.checkpoint import Checkpoint
+from tfckpt_formats.errors import UnsupportedError
+from tfckpt_formats.interchange.common.contents import Contents
+from tfckpt_formats.interchange.common.read_file import read_file
+from tfckpt_formats.interchange.common.zip_members import CheckedSlice, fingerprint, members
+from tfckpt_formats.interchange.hdf5 import read as hdf5_reading
+from tfckpt_formats.storage import File, Location
+
+WEIGHTS_MEMBER = "model.weights.h5"
+
+
+def read(location: Location, *, verify: bool = True) -> Checkpoint:
+    return read_file(location, "keras", contents, verify)
+
+
+def contents(file: File, verify: bool) -> Contents:
+    listed = members(file)
+    weights = next((member for member in listed if member.name == WEIGHTS_MEMBER), None)
+    if weights is None:
+        raise UnsupportedError(
+            f"{file.path}: this archive has no {WEIGHTS_MEMBER}. "
+            'If Keras saved it with weights_format="npz", which pickles, save it with "h5".'
+        )
+    found = hdf5_reading.contents(weights, verify)
+    arrays = [CheckedSlice(part, weights) if verify else part for part in found.arrays]
+    return Contents(arrays, found.manifest, fingerprint(listed))

@@ -1,0 +1,100 @@
+"""Sparse gradients: gathering a few rows of an embedding gives a gradient for only those rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from tfckpt import eager
+from tfckpt.eager.core.operators import Operators
+from tfckpt.eager.core.tensor import Tensor, static_value
+from tfckpt.eager.errors import OpError
+from tfckpt.eager.opdef.specs import Shape, as_shape
+from tfckpt_formats.dtypes import DType
+
+
+@dataclass(frozen=True, eq=False)
+class IndexedSlices(Operators):
+    """A tensor of zeros with `values[i]` added to row `indices[i]`. An index may repeat.
+
+    `variable.assign_sub(0.1 * gradient)` touches only those rows. Any op takes it as dense.
+    """
+
+    values: Tensor
+    indices: Tensor
+    dense_shape: Any = None  # A tuple, or an integer tensor where the shape is not known yet.
+
+    def __post_init__(self) -> None:
+        for name in ("values", "indices"):
+            if not isinstance(given := getattr(self, name), Tensor):
+                object.__setattr__(self, name, eager.constant(given))
+
+    @property
+    def dtype(self) -> DType:
+        return self.values.dtype
+
+    @property
+    def shape(self) -> Shape:
+        if not isinstance(self.dense_shape, Tensor):
+            return as_shape(self.dense_shape)
+        sizes = static_value(self.dense_shape)
+        return None if sizes is None else tuple(sizes.tolist())
+
+    def to_dense(self) -> Tensor:
+        if self.dense_shape is None:
+            raise OpError("these IndexedSlices have no dense_shape, so they can only be scattered")
+        rows = self.dense_shape[0]
+        dense: Tensor = eager.execute("UnsortedSegmentSum", self.values, self.indices, rows)
+        return dense
+
+    def _resolve(self) -> Any:
+        return self.to_dense()._resolve()
+
+    def _as_tensor(self, dtype: DType | None) -> Tensor:
+        return self.to_dense()
+
+    def _scaled(self, op_name: str, factor: Any) -> Any:
+        if getattr(factor, "shape", ()) != () or isinstance(factor, list | tuple):
+            return eager.execute(op_name, self, factor)
+        values = eager.execute(op_name, self.values, factor)
+        return IndexedSlices(values, self.indices, self.dense_shape)
+
+    def __mul__(self, factor: Any) -> Any:
+        return self._scaled("Mul", factor)
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, divisor: Any) -> Any:
+        return self._scaled("RealDiv", divisor)
+
+    def __neg__(self) -> Any:
+        return self * -1
+
+    def __add__(self, other: Any) -> Any:
+        if not isinstance(other, IndexedSlices):
+            return self.to_dense() + other
+        indices = other.indices
+        if indices.dtype is not self.indices.dtype:
+            indices = eager.execute("Cast", indices, DstT=self.indices.dtype)
+        return IndexedSlices(
+            eager.execute("ConcatV2", [self.values, other.values], 0),
+            eager.execute("ConcatV2", [self.indices, indices], 0),
+            self.dense_shape,
+        )
+
+    __radd__ = __add__
+
+
+Gradient = Tensor | IndexedSlices
+
+
+def densified(gradient: Any) -> Any:
+    return gradient.to_dense() if isinstance(gradient, IndexedSlices) else gradient
+
+
+def map_gradient(move: Callable[[Tensor], Tensor], gradient: Gradient) -> Gradient:
+    """Move a gradient to another device without making it dense."""
+    if isinstance(gradient, Tensor):
+        return move(gradient)
+    return IndexedSlices(move(gradient.values), move(gradient.indices), gradient.dense_shape)

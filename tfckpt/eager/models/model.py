@@ -1,0 +1,274 @@
+"""A loaded model: a graph with its variables, to be called by signature or by tensor names."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from tfckpt.eager.checkpoint_variables import Variables
+from tfckpt.eager.core.as_tensor import as_tensor
+from tfckpt.eager.core.asset_files import Assets, confined_to
+from tfckpt.eager.core.limits import Limits, check_size, limited
+from tfckpt.eager.core.tensor import Tensor, wrap
+from tfckpt.eager.core.variables import Variable
+from tfckpt.eager.errors import UnknownOpError
+from tfckpt.eager.graph.flatten import Work
+from tfckpt.eager.graph.node_kernels import DEAD
+from tfckpt.eager.graph.plan import Plan, Planner
+from tfckpt.eager.graph.resources import Resources
+from tfckpt.eager.models.feeds import Feed, Names
+from tfckpt.eager.models.initializers import Initializer
+from tfckpt.eager.models.restore import Restorer
+from tfckpt.eager.opdef.specs import TensorSpec, describe
+from tfckpt_formats.core.checkpoint import Checkpoint, collector_paused
+from tfckpt_formats.errors import (
+    CheckpointError,
+    InvalidArgumentError,
+    MissingTensorError,
+    some_of,
+    suggest,
+)
+from tfckpt_formats.graphs.metagraph import Endpoint, MetaGraph, SignatureDef
+from tfckpt_formats.graphs.structure import Ref
+from tfckpt_formats.storage import Location, PathLike, StorageOptions
+
+_MOST_CALLS_KEPT = 256
+
+
+class _Call(NamedTuple):
+    """All that one choice of fetches and feeds needs."""
+
+    plan: Plan
+    initializers: list[Plan]
+    feeds: list[Feed]
+    unsupported: list[str]
+    unfed: list[str]
+
+
+class Model:
+    """What `tfckpt.load_model` gives.
+
+    model.signatures["serving_default"](ids=ids)["logits"]
+    [hidden] = model.run(["hidden/Relu:0"], {"ids:0": ids})
+    """
+
+    def __init__(
+        self, file: Location, content: MetaGraph, checkpoint: Checkpoint | None, limits: Limits
+    ) -> None:
+        self.path = str(file)
+        self.tags = content.tags
+        self._file, self._limits = file.absolute(), limits
+        self._assets = Assets(file)
+        self._names = Names(content.graph, limits)
+        self._planner = Planner(content.graph, Resources(not content.object_based), limits)
+        self._constants = {
+            ref: Work(ref.node, "Const", {"value": as_tensor(b"assets/" + name)})
+            for ref, name in content.assets.items()
+        }
+        self._calls: dict[object, _Call] = {}
+        self._lock = threading.RLock()
+        self.variables = Variables({}, None)
+        restores: list[Work] = []
+        if checkpoint:
+            with self._working(), collector_paused():
+                self.variables, restores = Restorer(content, self._planner, checkpoint).bind()
+        self._initializer = Initializer(
+            self._planner, restores, content.initializers, self._constants
+        )
+        self.signatures = _Signatures(
+            {name: Signature(self, name, each) for name, each in content.signatures.items()}
+        )
+
+    @property
+    def trainable_variables(self) -> list[Variable]:
+        return [variable for variable in self.variables.values() if variable.trainable]
+
+    @property
+    def nodes(self) -> dict[str, str]:
+        """The op of each node that `run` can name, those inside function calls included."""
+        with self._working():
+            return dict(self._names.ops)
+
+    @property
+    def placeholders(self) -> dict[str, TensorSpec]:
+        """The graph's own inputs. `run` can feed any other tensor as well."""
+        nodes = self._planner.graph.nodes.values()
+        names = [node.name for node in nodes if node.op.startswith("Placeholder")]
+        with self._working():
+            feeds = [self._names.feed(name, Ref(name)) for name in names]
+        return {str(f.ref): TensorSpec(f.shape, f.dtype) for f in feeds if f.dtype is not None}
+
+    @property
+    def ends(self) -> list[str]:
+        """The nodes whose results nothing uses. In a frozen graph these are the outputs."""
+        with self._working():
+            return self._names.ends()
+
+    def run(
+        self,
+        fetches: str | Iterable[str],
+        feeds: Mapping[str, Any] | None = None,
+        *,
+        signature: str | None = None,
+    ) -> list[Any]:
+        """Compute tensors from others: `model.run(["logits:0"], {"ids:0": ids})`.
+
+        Only what the fetches need is run. A name without `:0` means the node's first output, and
+        a node with no output gives None. With `signature`, its names can be used too.
+        """
+        fetches = (fetches,) if isinstance(fetches, str) else tuple(fetches)
+        feeds = feeds or {}
+        with self._working():
+            call = self._call(fetches, tuple(feeds), signature)
+            return self._execute(call, fetches, feeds.values())
+
+    def unsupported_ops(
+        self, fetches: Iterable[str], feeds: Iterable[str] = (), *, signature: str | None = None
+    ) -> list[str]:
+        """The ops that `run` would need for these names, and that tfckpt lacks."""
+        with self._working():
+            return list(self._call(tuple(fetches), tuple(feeds), signature).unsupported)
+
+    def save(self, path: PathLike, *, storage_options: StorageOptions = None) -> str:
+        """Write the model with its variables as they are now: `model.save("tuned")`.
+
+        A SavedModel goes to a folder, and a `.meta` with its checkpoint to a prefix.
+        """
+        from tfckpt.eager.models.write import save_model
+
+        return save_model(self._file, self.variables, path, storage_options)
+
+    def __repr__(self) -> str:
+        signatures = some_of(self.signatures) or "none"
+        return f"<Model {self.path!r}: {len(self.variables)} variables, signatures {signatures}>"
+
+    @contextmanager
+    def _working(self) -> Iterator[None]:
+        try:
+            with limited(self._limits), confined_to(self._assets):
+                yield
+        except CheckpointError as error:
+            raise locating(self.path, error) from error.__cause__
+
+    def _call(
+        self, fetches: tuple[str, ...], feeds: tuple[str, ...], signature: str | None
+    ) -> _Call:
+        key = fetches, feeds, signature
+        if call := self._calls.get(key):
+            return call
+        with self._lock, collector_paused():
+            call = self._plan(fetches, feeds, signature)
+            if len(self._calls) >= _MOST_CALLS_KEPT:
+                self._calls.clear()
+            if not call.unsupported:  # The user may yet register them.
+                self._calls[key] = call
+        return call
+
+    def _plan(self, fetches: Sequence[str], fed: Sequence[str], signature: str | None) -> _Call:
+        names = self._names
+        known = SignatureDef({}, {}) if signature is None else self.signatures[signature]._stored
+        calls = [endpoint.tensor.node for endpoint in known.outputs.values()]
+
+        def find(name: str, endpoints: Mapping[str, Endpoint]) -> Ref:
+            return names.find(str(endpoints[name].tensor) if name in endpoints else name, calls)
+
+        refs = [find(name, known.outputs) for name in fetches]
+        feeds = [names.feed(name, find(name, known.inputs)) for name in fed]
+        plan = self._planner.plan(
+            [feed.ref for feed in feeds],
+            [ref if names.has_value(ref) else None for ref in refs],
+            [ref.node for ref in refs if not names.has_value(ref)],
+            self._constants,
+        )
+        initializers = self._initializer.plans_for(plan)
+        plans = [each for first in (plan, *initializers) for each in first.with_callees()]
+        unsupported = sorted({op for each in plans for op in each.unsupported})
+        labels = {endpoint.tensor.node: name for name, endpoint in known.inputs.items()}
+        unfed = [labels.get(node, node) for each in plans for node in each.unfed]
+        return _Call(plan, initializers, feeds, unsupported, unfed)
+
+    def _execute(self, call: _Call, fetches: Sequence[str], values: Iterable[Any]) -> list[Any]:
+        if call.unsupported:
+            raise UnknownOpError(
+                f"this needs ops that tfckpt does not run: {', '.join(call.unsupported)}. Feed "
+                "their outputs, fetch something before them, or add them with eager.register_op"
+            )
+        if call.unfed:
+            raise InvalidArgumentError(f"this needs a value for {some_of(call.unfed, 40)}")
+        inputs = [feed.tensor(value) for feed, value in zip(call.feeds, values, strict=True)]
+        if call.initializers:
+            with self._lock:
+                self._initializer.run(call.initializers)
+                call.initializers.clear()
+        results = call.plan(*inputs)
+        for name, result in zip(fetches, results, strict=True):
+            if result is DEAD:
+                raise InvalidArgumentError(f"{name!r} is in a branch that was not taken")
+        return results
+
+
+def locating(path: str, error: CheckpointError) -> CheckpointError:
+    """Begin an error's message with the model's path, unless it names a file already."""
+    if error.args and isinstance(error.args[0], str) and not error.args[0].startswith(path):
+        error.args = (f"{path}: {error.args[0]}", *error.args[1:])
+    return error
+
+
+class Signature:
+    """One of a model's named functions. Call it with its inputs by name, for a dict of tensors."""
+
+    def __init__(self, model: Model, name: str, stored: SignatureDef) -> None:
+        self.name = name
+        self.inputs = {key: TensorSpec(e.shape, e.dtype) for key, e in stored.inputs.items()}
+        self.outputs = {key: TensorSpec(e.shape, e.dtype) for key, e in stored.outputs.items()}
+        self._model, self._stored = model, stored
+
+    @property
+    def tensor_names(self) -> dict[str, dict[str, str]]:
+        """What `Model.run` calls its "inputs" and its "outputs"."""
+        sides = {"inputs": self._stored.inputs, "outputs": self._stored.outputs}
+        return {side: {k: str(e.tensor) for k, e in ends.items()} for side, ends in sides.items()}
+
+    def unsupported_ops(self) -> list[str]:
+        """The ops that a call needs and that tfckpt lacks. Nothing is run to tell."""
+        return self._model.unsupported_ops(self.outputs, self.inputs, signature=self.name)
+
+    def __call__(self, /, *only: Any, **inputs: Any) -> dict[str, Tensor]:
+        if only:
+            if len(only) > 1 or inputs or len(self.inputs) != 1:
+                raise InvalidArgumentError(f"{self!r} takes its inputs by name")
+            inputs = dict(zip(self.inputs, only, strict=True))
+        if inputs.keys() != self.inputs.keys():
+            inputs = self._completed(inputs)
+        results = self._model.run(self.outputs, inputs, signature=self.name)
+        return dict(zip(self.outputs, results, strict=True))
+
+    def _completed(self, inputs: dict[str, Any]) -> dict[str, Any]:
+        if unknown := [name for name in inputs if name not in self.inputs]:
+            raise InvalidArgumentError(
+                f"{self._model.path}: the signature {self.name!r} has no input {some_of(unknown)}. "
+                f"It takes {some_of(self.inputs, 40) or 'none'}."
+            )
+        with self._model._working():
+            defaults = {}
+            for name, value in self._stored.defaults.items():
+                if name in self.inputs and name not in inputs:
+                    check_size(value.shape, value.dtype)
+                    defaults[name] = wrap(value.read(), value.dtype)
+        return defaults | inputs
+
+    def __repr__(self) -> str:
+        def listed(specs: Mapping[str, TensorSpec]) -> str:
+            return ", ".join(f"{name}: {describe(s.dtype, s.shape)}" for name, s in specs.items())
+
+        return f"<Signature {self.name}({listed(self.inputs)}) -> {listed(self.outputs)}>"
+
+
+class _Signatures(dict[str, Signature]):
+    def __missing__(self, name: str) -> Signature:
+        known = f" It has {some_of(self, 20)}." if self else " It has none: run it by tensor names."
+        raise MissingTensorError(
+            f"the model has no signature {name!r}.{suggest(name, self)}{known}"
+        )

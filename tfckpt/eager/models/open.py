@@ -1,0 +1,80 @@
+"""Opening a model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from tfckpt.eager.core.limits import Limits
+from tfckpt.eager.models.model import Model, locating
+from tfckpt.reading.source import Source, checkpoint_of, open_sound
+from tfckpt_formats.discovery.locate_graph import checkpoint_beside, find_graph_file
+from tfckpt_formats.errors import (
+    CheckpointError,
+    InvalidArgumentError,
+    MissingFileError,
+    NotFoundError,
+)
+from tfckpt_formats.graphs.metagraph import MetaGraph, decode_metagraph
+from tfckpt_formats.graphs.parsing import read_metagraphs
+from tfckpt_formats.storage import PathLike, StorageOptions, location_of
+
+
+def load_model(
+    path: PathLike,
+    *,
+    tags: str | Iterable[str] | None = None,
+    checkpoint: Source | None = None,
+    limits: Limits | None = None,
+    storage_options: StorageOptions = None,
+) -> Model:
+    """Open a SavedModel, a `.meta` with its checkpoint, or a frozen GraphDef, to run it.
+
+        model = tfckpt.load_model("saved_model")
+        logits = model.signatures["serving_default"](ids=[[1, 2, 3, 4]])["logits"]
+
+    `tags` chooses among a SavedModel's graphs. `checkpoint` gives the variables, in place of the
+    checkpoint that lies beside the graph.
+    """
+    file = find_graph_file(location_of(path, storage_options))
+    messages = read_metagraphs(file)
+    try:
+        content = decode_metagraph(_choose(messages, tags))
+        needs_checkpoint = _has_variables(content)
+    except CheckpointError as error:
+        raise locating(str(file), error) from error.__cause__
+
+    stored = None
+    if checkpoint is not None:
+        stored = checkpoint_of(checkpoint, storage_options=storage_options)
+    elif found := checkpoint_beside(file):
+        stored = open_sound(found)
+    elif needs_checkpoint:
+        raise MissingFileError(
+            f"{file}: the graph has variables, and their checkpoint is not beside it. Copy its "
+            ".index and .data files too, or name it with --checkpoint (checkpoint=...)."
+        )
+    return Model(file, content, stored, limits or Limits())
+
+
+def _choose(messages: list[Any], tags: str | Iterable[str] | None) -> Any:
+    """With no tags: the only graph, or that for serving, or that with none, as TF Hub has it."""
+    by_tags = {frozenset(message.meta_info_def.tags): message for message in reversed(messages)}
+    known = "; ".join(sorted(repr(",".join(sorted(each))) for each in by_tags))
+    if tags is not None:
+        wanted = frozenset(
+            filter(None, map(str.strip, tags.split(",") if isinstance(tags, str) else tags))
+        )
+        if wanted not in by_tags:
+            raise NotFoundError(f"no graph has the tags {sorted(wanted)}. There are: {known}")
+        return by_tags[wanted]
+    for usual in (*by_tags,) if len(by_tags) == 1 else (frozenset({"serve"}), frozenset()):
+        if usual in by_tags:
+            return by_tags[usual]
+    raise InvalidArgumentError(f"choose one of its graphs with --tags (tags=...): {known}")
+
+
+def _has_variables(content: MetaGraph) -> bool:
+    """Whether it was saved with variables. A bare GraphDef may set its own, so cannot tell."""
+    ops = ("VarHandleOp", "Variable", "VariableV2")
+    return bool(content.restore) and any(node.op in ops for node in content.graph.nodes.values())

@@ -1,0 +1,233 @@
+"""Every op's one definition. Families of ops are imported when one of theirs is first wanted."""
+
+from __future__ import annotations
+
+import importlib
+import pkgutil
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from tfckpt.eager.errors import GradientError, OpError, UnknownOpError
+from tfckpt.eager.opdef.attributes import REQUIRED, Attribute, attr_type, declared_by, wanted_by
+from tfckpt.eager.opdef.signature import Arg, op_name, parse_signature
+from tfckpt.eager.opdef.specs import Array as Array
+from tfckpt_formats.dtypes import DType
+from tfckpt_formats.errors import suggest
+
+if TYPE_CHECKING:
+    from tfckpt.eager.core.tensor import Tensor
+
+FLOAT = "float"
+COMPLEX = "complex"
+INEXACT = "float complex"
+INTEGER = "int uint"
+REAL = "float int uint"
+NUMBER = "float complex int uint"
+INDEX = "int32 int64"
+
+Rule = Callable[..., Any]
+Kernel = TypeVar("Kernel", bound=Rule)
+
+
+@dataclass(slots=True)
+class Call:
+    """One run of an op, as its gradient rule sees it."""
+
+    name: str
+    inputs: Sequence[Any]  # A tensor for each input, or a list of them for a list input.
+    outputs: Sequence[Any]
+    attrs: dict[str, Any]
+    needs: Sequence[bool]  # Whether the gradient of each input is wanted.
+
+    @property
+    def output(self) -> Any:
+        return self.outputs[0]
+
+
+def pass_through(call: Call, gradient: Tensor) -> Tensor:
+    """The gradient rule of an op that gives back its input. A sparse gradient stays sparse."""
+    return gradient
+
+
+def undefined_gradient(call: Call, *_: object) -> None:
+    raise GradientError(f"{call.name} has no gradient; put stop_gradient after it to go without")
+
+
+@dataclass(frozen=True, eq=False)
+class OpDef:
+    """What `define` was told. It is parsed at first use, which keeps importing a family cheap."""
+
+    name: str
+    signature: str
+    kernel: Rule
+    shape: Rule | None
+    grad: Rule | None
+    jvp: Rule | None
+    stateful: bool
+    composite: bool = False
+    widen: bool = False
+    checked: bool = False
+    ignore: str = ""
+    allowed: dict[str, str] = field(default_factory=dict)
+    from_user: bool = False  # Its kernel and rules are checked as they run.
+
+    @cached_property
+    def inputs(self) -> tuple[Arg, ...]:
+        return parse_signature(self.signature)[0]
+
+    @cached_property
+    def outputs(self) -> tuple[Arg, ...]:
+        return parse_signature(self.signature)[1]
+
+    @cached_property
+    def attributes(self) -> dict[str, Attribute]:
+        """Those that the signature implies, and those that the kernel declares."""
+        found = {}
+        for arg in (*self.inputs, *self.outputs):
+            implied = {arg.type_attr: DType, arg.count_attr: int, arg.list_attr: Sequence[DType]}
+            for name, annotation in implied.items():
+                if name and (name not in found or arg.default):
+                    default = arg.default if arg.default and annotation is DType else REQUIRED
+                    found[name] = Attribute(name, attr_type(annotation), default)
+        for name, attribute in declared_by(self.kernel).items():
+            if name not in found or attribute.default is not REQUIRED:
+                found[name] = attribute
+        for name, allowed in self.allowed.items():
+            if name not in found:
+                raise OpError(f"{self.name} has no option or type attribute named {name!r}")
+            found[name] = found[name]._replace(allowed=allowed)
+        return found
+
+    @cached_property
+    def kernel_attrs(self) -> list[str] | None:
+        return wanted_by(self.kernel)
+
+    @cached_property
+    def shape_attrs(self) -> list[str] | None:
+        return wanted_by(self.shape) if self.shape else []
+
+
+_OPS: dict[str, OpDef] = {}
+_imported: set[str] = set()
+
+
+def define(
+    signature: str,
+    kernel: Rule | None = None,
+    /,
+    *,
+    shape: Rule | None = None,
+    grad: Rule | None = undefined_gradient,
+    jvp: Rule | None = None,
+    stateful: bool = False,
+    composite: bool = False,
+    widen: bool = False,
+    checked: bool = False,
+    ignore: str = "",
+    **allowed: str,
+) -> Callable[[Kernel], Kernel]:
+    """Define a built-in op; without `kernel`, as a decorator. See `register_op`."""
+
+    def add(kernel: Kernel) -> Kernel:
+        rules = (kernel, shape, grad, jvp)
+        flags = (stateful, composite, widen, checked)
+        _add(OpDef(op_name(signature), signature, *rules, *flags, ignore, allowed))
+        return kernel
+
+    if kernel is not None:
+        add(kernel)
+    return add
+
+
+def _add(op: OpDef) -> None:
+    if _OPS.setdefault(op.name, op) is not op:
+        raise OpError(f"an op named {op.name} is registered already")
+
+
+def register_op(
+    signature: str,
+    kernel: Rule | None = None,
+    /,
+    *,
+    shape: Rule | None = None,
+    grad: Rule | None = undefined_gradient,
+    jvp: Rule | None = None,
+    stateful: bool = False,
+    **allowed: str,
+) -> Callable[[Kernel], Kernel]:
+    """Add an op, to be run by `execute`. Without `kernel`, this is a decorator.
+
+        @register_op("Scale(x: T) -> y: T", T="float", shape=lambda x: x.shape,
+                     grad=lambda call, g: g * call.attrs["by"])
+        def scale(x, *, by: float = 2.0):
+            return x * by
+
+    The kernel works on arrays, and its keyword-only parameters are the op's attributes. `shape`
+    is given a `TensorSpec` for each input. `grad` gives a gradient for each input, or is None if
+    none flows. Forward mode is derived from it unless `jvp(call, *tangents)` is given.
+    """
+    parse_signature(signature)
+    all_ops()  # A clash with a family that is not imported yet would otherwise show much later.
+
+    def add(kernel: Kernel) -> Kernel:
+        rules = (kernel, shape, grad, jvp)
+        op = OpDef(op_name(signature), signature, *rules, stateful, allowed=allowed, from_user=True)
+        _ = op.attributes  # A misspelt option is refused now, while the name is still free.
+        _add(op)
+        return kernel
+
+    if kernel is not None:
+        add(kernel)
+    return add
+
+
+def _modules_under(package: str) -> Iterator[str]:
+    for module in pkgutil.iter_modules(importlib.import_module(package).__path__, package + "."):
+        yield module.name
+        if module.ispkg:
+            yield from _modules_under(module.name)
+
+
+@cache
+def _family_names() -> tuple[str, ...]:
+    ops = importlib.import_module("tfckpt.eager.ops")
+    return (*(f"{ops.__name__}.{name}" for name in ops.FAMILIES), *_modules_under(ops.__name__))
+
+
+def _families() -> Iterator[str]:
+    """Those still to import. A graph can ask for an op that does not exist at every node."""
+    return (name for name in _family_names() if name not in _imported)
+
+
+def _import(family: str) -> None:
+    importlib.import_module(family)
+    _imported.add(family)
+
+
+def lookup(name: str) -> OpDef | None:
+    if name not in _OPS:
+        for family in _families():
+            _import(family)
+            if name in _OPS:
+                break
+    return _OPS.get(name)
+
+
+def find(name: str) -> OpDef:
+    op = lookup(name)
+    if op is None:
+        raise UnknownOpError(f"there is no op named {name!r}.{suggest(str(name), _OPS)}")
+    return op
+
+
+def all_ops() -> dict[str, OpDef]:
+    for family in _families():
+        _import(family)
+    return dict(_OPS)
+
+
+def list_ops() -> list[str]:
+    """The names of all registered ops: `"MatMul" in eager.list_ops()`."""
+    return sorted(all_ops())

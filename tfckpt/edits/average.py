@@ -1,0 +1,97 @@
+"""The mean of several checkpoints of one model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+
+import numpy as np
+
+from tfckpt.reading.reader import CheckpointReader, reader_of
+from tfckpt.reading.source import Source, checkpoint_of, is_path, open_sound, source_list
+from tfckpt.reading.training_folder import history
+from tfckpt_formats.core.boxes import Box, Shape
+from tfckpt_formats.core.checkpoint import Checkpoint, is_bookkeeping
+from tfckpt_formats.core.read_plan import Array
+from tfckpt_formats.core.slices import ComputedSlice
+from tfckpt_formats.core.stored_tensor import StoredTensor
+from tfckpt_formats.errors import InvalidArgumentError, some_of
+from tfckpt_formats.storage import PathLike, StorageOptions, location_of
+
+
+def average(
+    sources: Iterable[Source] | PathLike,
+    *,
+    last: int | None = None,
+    storage_options: StorageOptions = None,
+) -> CheckpointReader:
+    """The mean of the floats, summed wide and kept in their dtypes; the rest is the last one's.
+
+    tfckpt.average(["a.ckpt", "b.ckpt"])
+    tfckpt.average("runs/bert", last=5)
+    """
+    checkpoints = _checkpoints(sources, last, storage_options)
+    newest = checkpoints[-1]
+    for other in checkpoints[:-1]:
+        _require_alike(other, newest)
+    result = newest.holding(_mean(checkpoints, tensor) for tensor in newest.tensors.values())
+    result.files = [file for checkpoint in checkpoints for file in checkpoint.files]
+    result.path = " + ".join(checkpoint.path for checkpoint in checkpoints)
+    return reader_of(result)
+
+
+def _checkpoints(
+    sources: Iterable[Source] | PathLike, last: int | None, storage_options: StorageOptions
+) -> list[Checkpoint]:
+    given = source_list(sources)
+    if len(given) == 1 and last is not None and is_path(given[0]):
+        steps = history(location_of(given[0], storage_options))
+        if not 1 <= last <= len(steps):
+            raise InvalidArgumentError(
+                f"{location_of(given[0])}: cannot average the last {last} of its {len(steps)} "
+                f"checkpoints ({some_of(step.location.name for step in steps)})"
+            )
+        return [open_sound(step) for step in steps[-last:]]
+    if last is not None or len(given) < 2:
+        raise InvalidArgumentError(
+            "to average, give two or more checkpoints, or a folder and --last N"
+        )
+    return [checkpoint_of(source, storage_options=storage_options) for source in given]
+
+
+def _require_alike(first: Checkpoint, second: Checkpoint) -> None:
+    kinds = [
+        {(key, t.dtype, t.shape) for key, t in each.tensors.items() if not is_bookkeeping(t)}
+        for each in (first, second)
+    ]
+    if odd := sorted({key for key, _, _ in kinds[0] ^ kinds[1]}):
+        raise InvalidArgumentError(
+            f"{first.path} and {second.path} do not match: {some_of(odd)} differ in dtype or "
+            "shape, or are in only one. `tfckpt diff` shows how."
+        )
+
+
+def _mean(checkpoints: Sequence[Checkpoint], tensor: StoredTensor) -> StoredTensor:
+    if not (tensor.dtype.is_floating or tensor.dtype.is_complex):
+        return tensor
+    terms = [checkpoint.tensors[tensor.name] for checkpoint in checkpoints]
+    return tensor.holding(
+        [
+            ComputedSlice(
+                tensor.name, tensor.dtype, part.box, partial(_mean_window, terms, part.start)
+            ).laid_out_like(part)
+            for part in tensor.slices
+        ]
+    )
+
+
+def _mean_window(terms: Sequence[StoredTensor], origin: Shape, window: Box) -> Array:
+    dtype = terms[0].dtype
+    wider = {"float64": np.longdouble, "complex64": np.complex128, "complex128": np.clongdouble}
+    values = (term.read(window.moved_by(origin)) for term in terms)
+    total: Array = next(values).astype(wider.get(dtype.name, np.float64))
+    with np.errstate(all="ignore"):
+        for value in values:
+            total += value.astype(total.dtype) if dtype.extended else value
+        total /= len(terms)
+        return total.astype(dtype.numpy)

@@ -1,0 +1,106 @@
+"""The edits that one `convert` asks for, applied in a fixed order, and what they changed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from tfckpt.edits.cast import cast
+from tfckpt.edits.partition import partition
+from tfckpt.edits.rename import renamed, substituted
+from tfckpt.edits.resize import resize
+from tfckpt.edits.select import select, strip_optimizer
+from tfckpt.edits.use_ema import use_ema
+from tfckpt.names.globs import Names, Resolved, matcher, matching, names_for
+from tfckpt.names.slots import moving_averages
+from tfckpt.reading.source import Source, checkpoint_of
+from tfckpt_formats.core.checkpoint import Checkpoint
+from tfckpt_formats.core.stored_tensor import StoredTensor
+
+
+@dataclass(frozen=True)
+class Change:
+    name: str  # In the source.
+    new_name: str | None  # None if it is left out.
+    edits: list[str]  # In words, such as "float32 -> float16".
+
+
+@dataclass(frozen=True)
+class EditPlan:
+    """It can be pickled, so that the workers of a cluster make the same edits."""
+
+    use_ema: bool
+    strip_optimizer: bool
+    include: list[str]
+    exclude: list[str]
+    resize: dict[str, int]
+    cast: dict[str | None, Any]
+    allow_overflow: bool
+    partitions: dict[str, Any]
+    names: Names
+    rename: list[tuple[str, str]]
+
+    def apply(self, source: Checkpoint) -> tuple[Checkpoint, dict[str, str]]:
+        """The edited checkpoint, and the source key of each of its names."""
+        edited: Source = source
+        if self.use_ema:
+            edited = use_ema(edited)
+        if self.strip_optimizer:
+            edited = strip_optimizer(edited)
+        if self.include or self.exclude:
+            # Globs are held against the source, where they may match what is gone by now.
+            chosen = select(source, include=self.include, exclude=self.exclude)
+            others = [key for key in checkpoint_of(edited).tensors if key not in chosen]
+            edited = select(edited, exclude=others)
+        kept = checkpoint_of(edited)
+        known = names_for(kept, kept.tensors, self.names)
+        finals = substituted(renamed(kept, known), self.rename)
+        new_names = {key: finals.get(name, name) for key, name in known.items()}
+        if self.resize:
+            edited = resize(edited, _by_old_names(kept, self.resize, new_names))
+        if self.cast:
+            dtypes = _by_old_names(kept, self.cast, new_names)
+            edited = cast(edited, dtypes, allow_overflow=self.allow_overflow)
+        if self.partitions:
+            edited = partition(edited, _by_old_names(kept, self.partitions, new_names))
+        result = renamed(checkpoint_of(edited), new_names)
+        return result, {name: key for key, name in new_names.items()}
+
+    def changes(
+        self, source: Checkpoint, result: Checkpoint, keys: Mapping[str, str]
+    ) -> list[Change]:
+        outcomes = {keys[name]: tensor for name, tensor in result.tensors.items()}
+        averaged = moving_averages(source) if self.use_ema else {}
+        changes = []
+        for key, old in source.tensors.items():
+            new = outcomes.get(key)
+            if new is None:
+                changes.append(Change(key, None, ["left out"]))
+            elif edits := ["takes its moving average"] * (key in averaged) + _differences(old, new):
+                changes.append(Change(key, new.name, edits))
+        return changes
+
+
+def _by_old_names(
+    checkpoint: Checkpoint, by_glob: Mapping[Any, Any], new_names: Mapping[str, str]
+) -> dict[Any, Any]:
+    """Globs mean the source's names; one that matches none of those may mean the new names."""
+    translated: dict[Any, Any] = {}
+    for glob, value in by_glob.items():
+        if glob is not None and not matching(checkpoint, glob, required=False):
+            matches = matcher(glob)
+            if keys := [key for key, name in new_names.items() if matches(name)]:
+                glob = Resolved(glob)
+                glob.keys = keys
+        translated[glob] = value
+    return translated
+
+
+def _differences(old: StoredTensor, new: StoredTensor) -> list[str]:
+    if new is old:
+        return []
+    edits = [f"renamed to {new.name}"] * (new.name != old.name)
+    edits += [f"{old.dtype} -> {new.dtype}"] * (new.dtype is not old.dtype)
+    edits += [f"{list(old.shape)} -> {list(new.shape)}"] * (new.shape != old.shape)
+    if len(new.slices) != len(old.slices) or (new.shape == old.shape and new.boxes != old.boxes):
+        edits.append(f"{len(old.slices)} -> {len(new.slices)} slices")
+    return edits

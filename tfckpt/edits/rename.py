@@ -1,0 +1,91 @@
+"""Renaming tensors, and the objects that lead to them."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias
+
+from tfckpt.names.globs import require_distinct
+from tfckpt.names.graph_rewriting import with_graph
+from tfckpt.names.object_paths import Move, move_objects
+from tfckpt.reading.reader import CheckpointReader, reader_of
+from tfckpt.reading.source import Source, checkpoint_of
+from tfckpt_formats.core.checkpoint import OBJECT_GRAPH_KEY, Checkpoint
+from tfckpt_formats.core.object_graph import ATTRIBUTES, ObjectGraph
+from tfckpt_formats.errors import InvalidArgumentError, MissingTensorError, some_of, suggest
+from tfckpt_formats.storage import StorageOptions
+
+Renames: TypeAlias = Mapping[str, str] | Iterable[tuple[str, str]]
+
+
+def rename(
+    source: Source, renames: Renames, *, storage_options: StorageOptions = None
+) -> CheckpointReader:
+    """Apply each regular expression and replacement to every key in turn, as `re.sub` does.
+
+        tfckpt.rename("model.ckpt", {r"^layer_(\\d+)/": r"block_\\1/"})
+
+    Object-based keys that lose their `/.ATTRIBUTES/` part make the checkpoint name-based.
+    """
+    checkpoint = checkpoint_of(source, storage_options=storage_options)
+    return reader_of(renamed(checkpoint, substituted(checkpoint, renames)))
+
+
+def substituted(checkpoint: Checkpoint, renames: Renames) -> dict[str, str]:
+    """The new name of each key."""
+    names = {key: key for key in checkpoint.tensors if key != OBJECT_GRAPH_KEY}
+    for pattern, replacement in renames.items() if isinstance(renames, Mapping) else renames:
+        try:
+            expression = re.compile(pattern)
+            results = {key: expression.subn(replacement, name) for key, name in names.items()}
+        except (re.error, IndexError) as error:
+            raise InvalidArgumentError(
+                f"cannot rename {pattern!r} to {replacement!r}: {error}"
+            ) from None
+        if not any(count for _, count in results.values()):
+            hint = suggest(pattern.strip("^$"), names.values())
+            raise MissingTensorError(f"{checkpoint.path}: {pattern!r} matches no tensor.{hint}")
+        names = {key: name for key, (name, _) in results.items()}
+    return names
+
+
+def renamed(checkpoint: Checkpoint, names: Mapping[str, str]) -> Checkpoint:
+    """The objects in the graph move to the paths that their new keys spell."""
+    names = {key: names.get(key, key) for key in checkpoint.tensors}
+    require_distinct(checkpoint, names, "Choose names that keep them apart.")
+    if nameless := [key for key, name in names.items() if key and not name]:
+        raise InvalidArgumentError(f"{checkpoint.path}: {some_of(nameless)} would have no name")
+    if all(key == name for key, name in names.items()):
+        return checkpoint
+    result = checkpoint.holding(
+        each.renamed(names[key]) for key, each in checkpoint.tensors.items()
+    )
+    if (graph := checkpoint.object_graph) is None:
+        return result
+    message = graph.message()
+    moves = _rekey(checkpoint, graph, message, names)
+    if any(ATTRIBUTES in move.old_key and ATTRIBUTES not in move.new_key for move in moves):
+        # TensorFlow fails on a graph with such keys. Without one, it restores by name.
+        return result.holding(t for t in result.tensors.values() if t.name != OBJECT_GRAPH_KEY)
+    move_objects(graph, message, moves)
+    return with_graph(result, message)
+
+
+def _rekey(
+    checkpoint: Checkpoint, graph: ObjectGraph, message: Any, names: Mapping[str, str]
+) -> list[Move]:
+    moves = []
+    for number, attribute, keys in graph.stored_keys(checkpoint.tensors):
+        # An object such as a table stores several keys: one start, and endings of its own.
+        endings = {key: key.removeprefix(attribute.key) for key in keys}
+        starts = {names[key].removesuffix(ending) for key, ending in endings.items()}
+        if len(starts) > 1 or not all(names[key].endswith(end) for key, end in endings.items()):
+            raise InvalidArgumentError(
+                f"{checkpoint.path}: {some_of(keys)} belong to one object. "
+                "Rename them alike, and keep their endings."
+            )
+        for start in starts:
+            moves.append(Move(number, attribute.key, start))
+            for stored in message.nodes[number].attributes:
+                if stored.checkpoint_key == attribute.key:
+                    stored.checkpoint_key = start
+    return moves

@@ -1,0 +1,51 @@
+"""Leaving tensors out."""
+
+from tfckpt.names.globs import Globs, listed, selected
+from tfckpt.names.graph_rewriting import keeping
+from tfckpt.names.optimizer_state import (
+    TRAINED,
+    optimizer_keys,
+    optimizer_nodes,
+    stranded_weights,
+    trained_by,
+)
+from tfckpt.reading.reader import CheckpointReader, reader_of
+from tfckpt.reading.source import Source, checkpoint_of
+from tfckpt_formats.core.checkpoint import OBJECT_GRAPH_KEY
+from tfckpt_formats.core.object_graph import ObjectGraph
+from tfckpt_formats.storage import StorageOptions
+
+
+def select(
+    source: Source,
+    *,
+    include: Globs = None,
+    exclude: Globs = None,
+    storage_options: StorageOptions = None,
+) -> CheckpointReader:
+    """The tensors that match: `tfckpt.select("model.ckpt", exclude="head/*")`.
+
+    The object graph stays, pruned to fit, unless `exclude` matches it.
+    """
+    checkpoint = checkpoint_of(source, storage_options=storage_options)
+    include = listed(include)
+    if include and OBJECT_GRAPH_KEY in checkpoint.tensors:
+        include.append(OBJECT_GRAPH_KEY)
+    return reader_of(keeping(checkpoint, selected(checkpoint, include, exclude, strict=True)))
+
+
+def strip_optimizer(source: Source, *, storage_options: StorageOptions = None) -> CheckpointReader:
+    """The checkpoint without optimizer state: `tfckpt.strip_optimizer("model.ckpt")`."""
+    checkpoint = checkpoint_of(source, storage_options=storage_options)
+    state, graph = optimizer_keys(checkpoint), checkpoint.object_graph
+    weights = [tensor for key, tensor in checkpoint.tensors.items() if key not in state]
+    return reader_of(keeping(checkpoint, weights, _nodes_to_cut(graph) if graph else ()))
+
+
+def _nodes_to_cut(graph: ObjectGraph) -> set[int]:
+    """The optimizers. One that is the only way to some weights keeps just its list of them."""
+    optimizers, stranded = optimizer_nodes(graph), stranded_weights(graph)
+    needed = {number for number in optimizers if stranded.intersection(trained_by(graph, number))}
+    edges = (edge for number in needed for edge in graph.nodes[number].children.items())
+    their_state = {child for edge, child in edges if edge != TRAINED}
+    return (optimizers - needed) | their_state.difference(graph.paths(avoiding=optimizers))

@@ -1,0 +1,207 @@
+"""`diff`: how two checkpoints differ, whatever their formats and partitionings."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfckpt.inspection.blocks import BATCH_BYTES, SMALL_BYTES, in_parallel
+from tfckpt.inspection.diff.compare_values import (
+    Mismatch,
+    Tolerance,
+    compare_arrays,
+    compare_stored,
+    transposition,
+)
+from tfckpt.inspection.diff.renames import Rename, Unmatched, suggest_renames
+from tfckpt.names.globs import Globs, Names, listed, matching, names_for, variable_names_if_readable
+from tfckpt.reading.load import read_all
+from tfckpt.reading.source import Source, opened
+from tfckpt.support.batching import batched, require_bounded
+from tfckpt.support.progress import Progress, counter
+from tfckpt_formats.core.boxes import Shape
+from tfckpt_formats.core.checkpoint import Checkpoint, collector_paused, is_bookkeeping
+from tfckpt_formats.core.stored_tensor import StoredTensor
+from tfckpt_formats.errors import InvalidArgumentError, MissingTensorError
+from tfckpt_formats.storage import StorageOptions
+
+
+@dataclass(frozen=True, slots=True)
+class ShapeChange:
+    name: str
+    a: Shape
+    b: Shape
+    transposed: Shape | None  # Axes such that B's tensor is `a.transpose(axes)`.
+
+
+@dataclass(frozen=True, slots=True)
+class DTypeChange:
+    name: str
+    a: str
+    b: str
+
+
+@dataclass(frozen=True, slots=True)
+class ValueChange:
+    """Elements beyond the tolerance. A NaN against a number is an infinite difference."""
+
+    name: str
+    count: int
+    size: int
+    largest: float | None  # None for strings and variants,
+    index: Shape  # and then this is the first place that differs.
+    a: Any  # The values there.
+    b: Any
+    transposed: Shape | None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """What `diff` found. It is true if there are differences."""
+
+    a: str
+    b: str
+    same: bool
+    common: int  # How many names both have.
+    missing: list[str]  # Only in A.
+    extra: list[str]  # Only in B.
+    shapes: list[ShapeChange]
+    dtypes: list[DTypeChange]
+    values: list[ValueChange]
+    renames: list[Rename]  # Suggestions that pair some of `missing` with some of `extra`.
+
+    def __bool__(self) -> bool:
+        return not self.same
+
+
+def diff(
+    a: Source,
+    b: Source,
+    *,
+    atol: float = 0.0,
+    rtol: float = 0.0,
+    include: Globs = None,
+    exclude: Globs = None,
+    names: Names = "key",
+    ignore_dtype: bool = False,
+    progress: Progress = None,
+    storage_options: StorageOptions = None,
+) -> Comparison:
+    """Compare names, shapes, dtypes and values, and suggest what missing tensors became.
+
+        tfckpt.diff("model.ckpt", "model.safetensors", atol=1e-6).same
+
+    Numbers agree if |a - b| <= atol + rtol * |b|, and a NaN agrees with a NaN.
+    """
+    if not (atol >= 0 and rtol >= 0):
+        raise InvalidArgumentError(f"the tolerances must be 0 or more, not {atol} and {rtol}")
+    with (
+        collector_paused(),
+        np.errstate(all="ignore"),
+        opened(a, storage_options=storage_options) as first,
+        opened(b, storage_options=storage_options) as second,
+    ):
+        ours, theirs = _chosen((first, second), listed(include), listed(exclude), names)
+        pairs = [_Pair(name, ours[name], theirs[name]) for name in sorted(ours.keys() & theirs)]
+        tolerance = Tolerance(atol, rtol)
+        values = _value_changes(pairs, tolerance, progress)
+        shapes = [
+            ShapeChange(name, x.shape, y.shape, transposition(x, y, tolerance) if both else None)
+            for name, x, y, both in ((*pair, pair.are_numbers) for pair in pairs)
+            if x.shape != y.shape
+        ]
+        dtypes = [
+            DTypeChange(pair.name, pair.a.dtype.name, pair.b.dtype.name)
+            for pair in pairs
+            if pair.a.dtype is not pair.b.dtype and not (ignore_dtype and pair.are_numbers)
+        ]
+        missing, extra = sorted(ours.keys() - theirs), sorted(theirs.keys() - ours)
+        renames = []
+        if missing and extra:
+            sides = _unmatched(first, ours, missing), _unmatched(second, theirs, extra)
+            renames = suggest_renames(*sides, tolerance)
+    same = not (missing or extra or shapes or dtypes or values)
+    return Comparison(
+        first.path, second.path, same, len(pairs), missing, extra, shapes, dtypes, values, renames
+    )
+
+
+class _Pair(NamedTuple):
+    name: str
+    a: StoredTensor
+    b: StoredTensor
+
+    @property
+    def are_numbers(self) -> bool:
+        return bool(self.a.dtype.size and self.b.dtype.size)
+
+    @property
+    def is_small(self) -> bool:
+        return self.are_numbers and self.a.nbytes <= SMALL_BYTES
+
+
+def _chosen(
+    checkpoints: tuple[Checkpoint, Checkpoint], include: list[str], exclude: list[str], names: Names
+) -> Iterator[dict[str, StoredTensor]]:
+    """The tensors to compare of each side. A key that a glob matches on one counts on both."""
+
+    def matched(glob: str) -> set[str]:
+        return {key for each in checkpoints for key in matching(each, glob, required=False)}
+
+    wanted = {glob: matched(glob) for glob in include}
+    if idle := [glob for glob, keys in wanted.items() if not keys]:
+        raise MissingTensorError(f"{idle[0]!r} matches no tensor of either checkpoint.")
+    included, excluded = set().union(*wanted.values()), set().union(*map(matched, exclude))
+    for checkpoint in checkpoints:
+        tensors = checkpoint.tensors
+        keys = (tensors.keys() & included if include else tensors.keys()) - excluded
+        if names == "variable":  # These differ whenever the keys do.
+            keys = {key for key in keys if not is_bookkeeping(tensors[key])}
+        require_bounded(tensors[key] for key in keys)
+        yield {name: tensors[key] for key, name in names_for(checkpoint, keys, names).items()}
+
+
+def _unmatched(
+    checkpoint: Checkpoint, tensors: dict[str, StoredTensor], names: list[str]
+) -> Unmatched:
+    alone = {name: tensors[name] for name in names if not is_bookkeeping(tensors[name])}
+    return Unmatched(alone, variable_names_if_readable(checkpoint))
+
+
+def _value_changes(
+    pairs: list[_Pair], tolerance: Tolerance, progress: Progress
+) -> list[ValueChange]:
+    pairs = [
+        pair
+        for pair in pairs
+        if pair.a.shape == pair.b.shape and (pair.are_numbers or pair.a.dtype is pair.b.dtype)
+    ]
+    advance = counter(progress, sum(pair.a.nbytes for pair in pairs) if progress else 0)
+    # The largest first, so that the threads finish together.
+    large = sorted((pair for pair in pairs if not pair.is_small), key=lambda pair: -pair.a.nbytes)
+    small = batched((pair for pair in pairs if pair.is_small), lambda p: p.a.nbytes, BATCH_BYTES)
+    work = [*([pair] for pair in large), *small]
+    found = in_parallel(lambda batch: list(_compare(batch, tolerance, advance)), work)
+    return sorted((change for batch in found for change in batch), key=lambda change: change.name)
+
+
+def _compare(
+    batch: list[_Pair], tolerance: Tolerance, advance: Callable[[int], None]
+) -> Iterator[ValueChange]:
+    name, a, b = batch[0]
+    if not batch[0].is_small:
+        if (mismatch := compare_stored(a, b, tolerance, advance)).count:
+            axes = transposition(a, b, tolerance) if batch[0].are_numbers else None
+            yield _change(name, a.size, mismatch, axes)
+        return
+    ours, theirs = read_all(pair.a for pair in batch), read_all(pair.b for pair in batch)
+    for pair, x, y in zip(batch, ours, theirs, strict=True):
+        if (mismatch := compare_arrays(x, y, tolerance)).count:
+            yield _change(pair.name, x.size, mismatch, transposition(x, y, tolerance))
+    advance(sum(x.nbytes for x in ours))
+
+
+def _change(name: str, size: int, mismatch: Mismatch, axes: Shape | None) -> ValueChange:
+    worst = mismatch.largest, mismatch.index, mismatch.a, mismatch.b
+    return ValueChange(name, mismatch.count, size, *worst, axes)

@@ -1,0 +1,110 @@
+"""`report`: one HTML page about a checkpoint, which needs no network."""
+
+import base64
+import hashlib
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from importlib import resources
+from string import Template
+from typing import Any
+
+from tfckpt.inspection.diff.compare import diff
+from tfckpt.inspection.report.content import overview, tensor_rows
+from tfckpt.inspection.stats.summary import measure_all
+from tfckpt.reading.listing import listing
+from tfckpt.reading.source import Source, opened
+from tfckpt.support.batching import stage
+from tfckpt.support.progress import Progress
+from tfckpt_formats.errors import AlreadyExistsError, InvalidArgumentError
+from tfckpt_formats.storage import Location, PathLike, StorageOptions, location_of
+
+_SCRIPTS = ("basics.js", "charts.js", "table.js", "treemap.js", "page.js")
+
+
+@dataclass(frozen=True)
+class Report:
+    """What `report` wrote."""
+
+    source: str
+    path: str
+    tensors: int
+    bytes: int  # Of the checkpoint's tensors.
+    finite: bool | None  # None if the values were not read.
+    same: bool | None  # None without a comparison.
+
+
+def report(
+    path: Source,
+    output: PathLike = "report.html",
+    *,
+    against: Source | None = None,
+    atol: float = 0.0,
+    rtol: float = 0.0,
+    values: bool = True,
+    force: bool = False,
+    progress: Progress = None,
+    storage_options: StorageOptions = None,
+) -> Report:
+    """Write a self-contained page: sizes by scope, a table with histograms, and partitions.
+
+        tfckpt.report("model.ckpt-300", "report.html", against="model.ckpt-100")
+
+    `against` adds what `diff` finds. With `values=False` no statistics are gathered.
+    """
+    target = location_of(output, storage_options)
+    _require_free(target, force)
+    stages = values + (against is not None)
+    with opened(path, storage_options=storage_options) as checkpoint:
+        comparison = None
+        if against is not None:
+            comparison = diff(
+                checkpoint,
+                against,
+                atol=atol,
+                rtol=rtol,
+                progress=stage(progress, 0, stages),
+                storage_options=storage_options,
+            )
+        found = listing(checkpoint)
+        measured = measure_all(found.tensors, stage(progress, stages - 1, stages)) if values else []
+        summary = overview(found, checkpoint.shard_count, comparison)
+        with target.staging(sync=False) as staging:
+            _require_free(target, force)
+            file = staging.create(target.name)
+            for piece in _page(summary, tensor_rows(found, measured)):
+                file.stream.write(piece.encode())
+            staging.publish(file, target.name)
+        nbytes = checkpoint.nbytes
+    finite = not any(each.nan or each.inf for each in measured) if values else None
+    same = None if comparison is None else comparison.same
+    return Report(found.path, str(target), len(found.tensors), nbytes, finite, same)
+
+
+def _require_free(target: Location, force: bool) -> None:
+    if not target.name or target.kind() == "folder":
+        example = target.child("report.html")
+        raise InvalidArgumentError(f"{target}: this is a folder. Give a name, as in {example}")
+    if target.is_file() and not force:
+        raise AlreadyExistsError(f"{target}: it exists. Replace it with --force (force=True).")
+
+
+def _page(summary: dict[str, Any], rows: Iterable[list[Any]]) -> Iterator[str]:
+    script = '"use strict";\n' + "\n".join(map(_asset, _SCRIPTS))
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    before, after = (
+        Template(half).substitute(style=_asset("page.css"), script=script, script_digest=digest)
+        for half in _asset("page.html").split("$data")
+    )
+    yield f"{before}[{_json(summary)}"
+    yield from (f",\n{_json(row)}" for row in rows)
+    yield f"]{after}"
+
+
+def _asset(name: str) -> str:
+    return (resources.files(__package__) / "assets" / name).read_text("utf-8")
+
+
+def _json(data: object) -> str:
+    """Without a `<`, no name can end the script element that holds it."""
+    return json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")

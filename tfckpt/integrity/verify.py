@@ -1,0 +1,117 @@
+"""`verify`: check all of a checkpoint, and say what happened to it."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+
+from tfckpt.integrity.check_slices import Failures, batches, check, check_afresh, open_remains
+from tfckpt.integrity.explain import Examination
+from tfckpt.integrity.explain_state_file import Choice, choose
+from tfckpt.reading.reader import CheckpointReader
+from tfckpt.reading.source import Source, checkpoint_of, is_path
+from tfckpt.support.progress import Progress, counter
+from tfckpt_formats.core.checkpoint import Checkpoint, collector_paused
+from tfckpt_formats.core.stored_tensor import StoredTensor
+from tfckpt_formats.discovery.locate import Found
+from tfckpt_formats.errors import InvalidArgumentError
+from tfckpt_formats.faults import Fault
+from tfckpt_formats.recovery import Remains
+from tfckpt_formats.storage import StorageOptions, location_of
+
+
+@dataclass(frozen=True)
+class Verification:
+    """What `verify` found. It is true if the checkpoint is sound."""
+
+    path: str
+    format: str
+    ok: bool
+    tensors: int  # How many are listed,
+    bytes: int  # and their size.
+    faults: list[Fault]
+    notes: list[str]  # Remarks that are no faults.
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+
+def verify(
+    path: Source,
+    *,
+    scheduler: object = None,
+    progress: Progress = None,
+    storage_options: StorageOptions = None,
+) -> Verification:
+    """Check every checksum, slice and reference, and diagnose what fails.
+
+        for fault in tfckpt.verify("model.ckpt").faults:
+            print(fault.kind, fault.file, fault.tensors, fault.cause, fault.remedy)
+
+    Damage is a result, not an error. With `scheduler`, a Dask address or client, workers read.
+    """
+    choice = choice_of(path, storage_options)
+    with examined(path, choice, progress=progress, scheduler=scheduler) as examination:
+        checkpoint = examination.checkpoint
+        faults = choice.faults + examination.faults()
+        nbytes = sum(tensor.nbytes for tensor in checkpoint.tensors.values())
+        notes = choice.notes + examination.notes()
+    count = len(checkpoint.tensors)
+    return Verification(
+        checkpoint.path, checkpoint.format, not faults, count, nbytes, faults, notes
+    )
+
+
+def choice_of(source: Source, storage_options: StorageOptions) -> Choice:
+    """The files behind a source. A reader's are opened afresh, since it trusts what it has read."""
+    if isinstance(source, CheckpointReader) and source._reopening:
+        return Choice(source._reopening[0], [], [])
+    return choose(location_of(source, storage_options)) if is_path(source) else Choice(None, [], [])
+
+
+@contextmanager
+def examined(
+    source: Source,
+    choice: Choice,
+    *,
+    progress: Progress,
+    scheduler: object = None,
+    witnesses: Mapping[str, StoredTensor] | None = None,
+) -> Iterator[Examination]:
+    with collector_paused():
+        if choice.found:
+            remains = open_remains(choice.found, witnesses or {})
+        elif choice.faults:
+            remains = Remains(Checkpoint({}, choice.faults[0].file))
+        else:
+            remains = Remains(checkpoint_of(source))
+    try:
+        with collector_paused():
+            failures = _failures(remains.checkpoint, choice.found, scheduler, progress)
+        yield Examination(choice.found, remains, failures)
+    finally:
+        if choice.found:
+            remains.checkpoint.close()
+
+
+def _failures(
+    checkpoint: Checkpoint, found: Found | None, scheduler: object, progress: Progress
+) -> Failures:
+    work = batches(checkpoint)
+    results: Iterator[Failures]
+    if scheduler is None or not work:
+        results = (check(checkpoint, batch) for batch in work)
+    elif found is None:
+        raise InvalidArgumentError("only a checkpoint in files can be checked on a cluster")
+    else:
+        from tfckpt.distributed.cluster import map_on_cluster
+
+        anywhere = Found(found.location.absolute(), found.format)
+        remote = partial(check_afresh, anywhere, checkpoint.fingerprint)
+        results = map_on_cluster(scheduler, remote, work)
+    advance = counter(progress, sum(batch.nbytes for batch in work))
+    failures: Failures = {}
+    for batch, failed in zip(work, results, strict=True):
+        failures |= failed
+        advance(batch.nbytes)
+    return failures

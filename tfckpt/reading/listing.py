@@ -1,0 +1,92 @@
+"""What a checkpoint holds, arranged for people to read."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from itertools import product
+
+from tfckpt.names.globs import selected, variable_names_if_readable
+from tfckpt.names.optimizer_state import optimizer_keys
+from tfckpt.reading.source import Source, checkpoint_of
+from tfckpt_formats.core.boxes import Box
+from tfckpt_formats.core.checkpoint import VARIABLE_VALUE
+from tfckpt_formats.core.read_plan import Array, ReadPlan
+from tfckpt_formats.core.slices import allocate
+from tfckpt_formats.core.stored_tensor import StoredTensor
+from tfckpt_formats.errors import CheckpointError
+
+_MOST_DEPTH = 32
+_EDGE = 3  # What NumPy prints of each end of a long axis.
+
+
+@dataclass
+class Scope:
+    """The tensors whose names start alike. A name can be both a tensor and a scope."""
+
+    label: str
+    nbytes: int = 0
+    count: int = 0
+    inner: dict[str, Scope] = field(default_factory=dict)
+
+    @property
+    def children(self) -> list[Scope]:
+        """The scopes inside, with each chain of only children as one."""
+        children = []
+        for child in self.inner.values():
+            label = child.label
+            while (
+                len(child.inner) == 1
+                and (only := next(iter(child.inner.values()))).count == child.count
+            ):
+                label, child = f"{label}/{only.label}", only
+            children.append(Scope(label, child.nbytes, child.count, child.inner))
+        return children
+
+
+@dataclass(frozen=True)
+class Listing:
+    path: str
+    format: str
+    tensors: list[StoredTensor]
+    variables: dict[str, str]  # The variables' own names, by key.
+    optimizer: set[str]  # The keys of optimizer state.
+
+    def scopes(self) -> Scope:
+        root = Scope("")
+        for tensor in self.tensors:
+            scope = root
+            name = tensor.name.removesuffix(VARIABLE_VALUE)
+            for label in name.split("/", _MOST_DEPTH):
+                scope = scope.inner.setdefault(label, Scope(label))
+                scope.nbytes += tensor.nbytes
+                scope.count += 1
+        return root
+
+
+def listing(source: Source, glob: str | None = None, *, by_size: bool = False) -> Listing:
+    checkpoint = checkpoint_of(source)
+    tensors = sorted(selected(checkpoint, glob, None), key=lambda tensor: tensor.name)
+    if by_size:
+        tensors.sort(key=lambda tensor: -tensor.nbytes)
+    try:
+        optimizer = optimizer_keys(checkpoint)
+    except CheckpointError:  # The object graph lies in a data file, which a listing can do without.
+        optimizer = set()
+    variables = variable_names_if_readable(checkpoint)
+    return Listing(checkpoint.path, checkpoint.format, tensors, variables, optimizer)
+
+
+def edges_of(tensor: StoredTensor) -> Array:
+    """Its corners, as a small array that NumPy abridges to the same text as the whole."""
+    shape = tuple(min(size, 2 * _EDGE + 1) for size in tensor.shape)
+    # By axis: where a piece starts in the tensor, where in the result, and its length.
+    pieces = [
+        [(0, 0, size)] if size == kept else [(0, 0, _EDGE + 1), (size - _EDGE, _EDGE + 1, _EDGE)]
+        for size, kept in zip(tensor.shape, shape, strict=True)
+    ]
+    out, plan = allocate(shape, tensor.dtype, tensor.name), ReadPlan()
+    for corner in product(*pieces):
+        start, place, lengths = (tuple(piece[i] for piece in corner) for i in range(3))
+        tensor.plan_read_into(plan, Box(place, lengths).view_of(out), Box(start, lengths))
+    plan.run()
+    return out

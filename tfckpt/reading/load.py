@@ -1,0 +1,74 @@
+"""Loading many tensors at once."""
+
+from collections.abc import Iterable
+
+from tfckpt.names.globs import Globs, Names, listed, names_for, selected
+from tfckpt.reading.source import Source, opened
+from tfckpt_formats.core.checkpoint import Checkpoint, collector_paused, is_bookkeeping
+from tfckpt_formats.core.file_slice import FileSlice
+from tfckpt_formats.core.read_plan import Array, ReadPlan
+from tfckpt_formats.core.stored_tensor import StoredTensor
+from tfckpt_formats.storage import StorageOptions
+from tfckpt_formats.v2.small_tensors import read_small
+
+
+def load(
+    path: Source,
+    *,
+    include: Globs = None,
+    exclude: Globs = None,
+    names: Names = "key",
+    mmap: bool = False,
+    verify: bool = True,
+    storage_options: StorageOptions = None,
+) -> dict[str, Array]:
+    """Read a checkpoint into arrays, in parallel.
+
+        weights = tfckpt.load("model.ckpt", exclude="*/Adam*", names="variable")
+
+    Variants and TensorFlow's bookkeeping strings are left out unless `include` names them.
+    With `mmap`, arrays are read-only, and views of the file wherever it holds them in one piece.
+    """
+    with collector_paused(), opened(path, verify=verify, storage_options=storage_options) as source:
+        tensors = loadable(source, include, exclude, names)
+        return dict(zip(tensors, read_all(tensors.values(), mmap=mmap), strict=True))
+
+
+def loadable(
+    checkpoint: Checkpoint, include: Globs, exclude: Globs, names: Names
+) -> dict[str, StoredTensor]:
+    """The tensors that `load` gives, under the names that it gives them."""
+    named = listed(include)
+    tensors = {
+        tensor.name: tensor
+        for tensor in selected(checkpoint, named, exclude)
+        if (tensor.dtype.is_numpy_compatible and not is_bookkeeping(tensor)) or tensor.name in named
+    }
+    if names == "key":
+        return tensors
+    return {name: tensors[key] for key, name in names_for(checkpoint, tensors, names).items()}
+
+
+def read_all(tensors: Iterable[StoredTensor], *, mmap: bool = False) -> list[Array]:
+    plan = ReadPlan()
+    tensors = list(tensors)
+    if mmap:
+        values = [_plan_mapping(plan, tensor) for tensor in tensors]
+    else:
+        found = zip(tensors, read_small(tensors), strict=True)
+        values = [tensor.plan_read(plan) if value is None else value for tensor, value in found]
+    plan.run()
+    if mmap:
+        for value in values:
+            value.flags.writeable = False
+    return values
+
+
+def _plan_mapping(plan: ReadPlan, tensor: StoredTensor) -> Array:
+    part = tensor.slices[0] if len(tensor.slices) == 1 else None
+    if isinstance(part, FileSlice) and part.shape == tensor.shape:
+        view = part.mapped()
+        if view is not None:
+            part.plan_verify(plan)
+            return view
+    return tensor.plan_read(plan)

@@ -1,0 +1,64 @@
+"""What every public function does with its source: make a `Checkpoint` of it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, TypeAlias, TypeGuard
+
+from tfckpt_formats.core.checkpoint import Checkpoint
+from tfckpt_formats.discovery.locate import Found, locate
+from tfckpt_formats.storage import PathLike, StorageOptions, location_of
+
+# A path, a reader (the result of an edit is one), or a mapping of names to values.
+Source: TypeAlias = PathLike | Mapping[str, Any] | Checkpoint
+
+
+def is_path(source: object) -> TypeGuard[PathLike]:
+    return isinstance(source, str | bytes | os.PathLike)
+
+
+def source_list(sources: Iterable[Source] | Source) -> list[Source]:
+    """A lone source as a list of one. Iterating over it would give letters or names."""
+    if isinstance(sources, str | bytes | os.PathLike | Mapping | Checkpoint):
+        return [sources]
+    return list(sources)
+
+
+def open_sound(found: Found, verify: bool = True) -> Checkpoint:
+    """Open a checkpoint, unless damage would leave tensors out of its listing."""
+    checkpoint = found.open(verify=verify)
+    if checkpoint.faults:
+        checkpoint.close()
+        raise checkpoint.faults[0].error()
+    return checkpoint
+
+
+def checkpoint_of(
+    source: Source, *, verify: bool = True, storage_options: StorageOptions = None
+) -> Checkpoint:
+    from tfckpt.reading.reader import CheckpointReader
+
+    if isinstance(source, Checkpoint):
+        return source
+    if isinstance(source, CheckpointReader):
+        return source._checkpoint
+    if isinstance(source, Mapping):
+        from tfckpt.reading.from_arrays import checkpoint_of_values
+
+        return checkpoint_of_values(source)
+    return open_sound(locate(location_of(source, storage_options)), verify)
+
+
+@contextmanager
+def opened(
+    source: Source, *, verify: bool = True, storage_options: StorageOptions = None
+) -> Iterator[Checkpoint]:
+    """The checkpoint of a source; closed afterwards if it was opened here."""
+    checkpoint = checkpoint_of(source, verify=verify, storage_options=storage_options)
+    try:
+        yield checkpoint
+    finally:
+        if is_path(source):
+            checkpoint.close()

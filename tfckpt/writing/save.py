@@ -1,0 +1,147 @@
+"""Writing a checkpoint in any format."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from tfckpt.edits.partition import Partitions, partition
+from tfckpt.reading.reader import CheckpointReader
+from tfckpt.reading.source import Source, checkpoint_of, opened
+from tfckpt.reading.training_folder import record_save
+from tfckpt.support.progress import Progress, counter
+from tfckpt.support.sizes import parse_size
+from tfckpt.writing.restorability import require_saved_model_loads
+from tfckpt_formats.core.checkpoint import Checkpoint, collector_paused
+from tfckpt_formats.discovery.locate import is_saved_model
+from tfckpt_formats.discovery.state_file import STATE_FILE
+from tfckpt_formats.errors import AlreadyExistsError, InvalidArgumentError, UnsupportedError
+from tfckpt_formats.registry import Format, Output, format_to_write
+from tfckpt_formats.storage import Location, PathLike, StorageOptions, location_of
+from tfckpt_formats.v2 import INDEX_SUFFIX, prefix_of_member
+
+
+def save(
+    path: PathLike,
+    tensors: Source,
+    *,
+    format: str | None = None,
+    partitions: Partitions | None = None,
+    max_shard_size: int | str | None = None,
+    sync: bool = True,
+    update_state: bool = False,
+    keep_last: int | None = None,
+    storage_options: StorageOptions = None,
+) -> str:
+    """Write arrays, DLPack tensors or stored tensors, replacing what is there in one step.
+
+        tfckpt.save("model.ckpt", {"w": numpy.eye(4)}, partitions={"w": 2})
+
+    The suffix chooses the format; with no known one, the path is a V2 prefix. `partitions` maps
+    globs to a count, or to a count and an axis. `update_state` makes this the latest in the
+    folder's state file, and `keep_last` also deletes all but that many of those listed there.
+    Returns the path to open.
+    """
+    destination = Destination(
+        location_of(path, storage_options), format, max_shard_size, sync, update_state, keep_last
+    )
+    with collector_paused(), opened(tensors, storage_options=storage_options) as checkpoint:
+        if partitions:
+            checkpoint = checkpoint_of(partition(checkpoint, partitions))
+        if isinstance(tensors, CheckpointReader):
+            require_saved_model_loads(destination, checkpoint)
+        return destination.write(checkpoint, overwrite=True)
+
+
+class Destination:
+    """A path to write, and how. Making one checks the request, and touches nothing."""
+
+    def __init__(
+        self,
+        target: Location,
+        format: str | None = None,
+        max_shard_size: int | str | None = None,
+        sync: bool = True,
+        update_state: bool = False,
+        keep_last: int | None = None,
+    ) -> None:
+        self.format: Format = format_to_write(target, format)
+        self.target = _checked_target(target, self.format)
+        self.max_shard_size = None if max_shard_size is None else parse_size(max_shard_size)
+        self.sync, self.keep_last = sync, keep_last
+        self.update_state = update_state or keep_last is not None
+        self.is_tensorflow = self.format.name in ("v1", "v2")
+        if self.max_shard_size and not self.format.can_shard:
+            raise InvalidArgumentError(f"{target}: {self.format.name} cannot be split into shards")
+        if self.update_state and not self.is_tensorflow:
+            raise InvalidArgumentError(f"{target}: a state file lists only V1 and V2 checkpoints")
+        if keep_last is not None and keep_last < 1:
+            raise InvalidArgumentError(f"cannot keep the last {keep_last} checkpoints; 1 is least")
+
+    def refusals(self, checkpoint: Checkpoint) -> dict[str, str]:
+        """Why the format cannot hold each tensor that it cannot."""
+        refusal = self.format.writer().refusal
+        return {name: why for name, each in checkpoint.tensors.items() if (why := refusal(each))}
+
+    def require_holds(self, checkpoint: Checkpoint) -> None:
+        self.require_format_holds(checkpoint)
+        for tensor in checkpoint.tensors.values():
+            tensor.require_covered()
+
+    def require_format_holds(self, checkpoint: Checkpoint) -> None:
+        if refused := self.refusals(checkpoint):
+            named = [f"{name!r} ({why})" for name, why in refused.items()]
+            more = f" and {len(named) - 20:,} more" if named[20:] else ""
+            raise UnsupportedError(
+                f"{self.target}: {self.format.name} cannot hold {', '.join(named[:20])}{more}. "
+                "Choose another format, or leave them out (--skip-unsupported)."
+            )
+
+    def require_free(self) -> None:
+        if existing := self.format.writer().occupied(self.target):
+            raise AlreadyExistsError(
+                f"{existing}: it exists. Replace it with --force (force=True)."
+            )
+
+    @contextmanager
+    def output(
+        self, *, overwrite: bool, advance: Callable[[int], None] = lambda done: None
+    ) -> Iterator[Output]:
+        """Hold the path against other writers."""
+        with self.target.staging(sync=self.sync) as staging:
+            if not overwrite:
+                self.require_free()
+            yield Output(self.target, staging, self.max_shard_size, advance)
+
+    def write(self, checkpoint: Checkpoint, *, overwrite: bool, progress: Progress = None) -> str:
+        """Write a checkpoint, and return the path to open."""
+        self.require_holds(checkpoint)
+        total = checkpoint.nbytes if progress else 0
+        with self.output(overwrite=overwrite, advance=counter(progress, total)) as output:
+            written = self.format.writer().write(checkpoint, output)
+        return self.record(written)
+
+    def record(self, written: Location) -> str:
+        if self.is_tensorflow:
+            record_save(written, self.update_state, self.keep_last, self.sync)
+        return str(written)
+
+
+def _checked_target(target: Location, format: Format) -> Location:
+    if format.name == "v2" and (prefix := prefix_of_member(target.name)) is not None:
+        return target.sibling(prefix)
+    if format.name == "v2" and target.path.endswith("/./"):
+        return target
+    if format.name == "v2" and target.kind() == "folder" and is_saved_model(target):
+        return target.child("variables/variables")
+    if not target.name or target.kind() == "folder":
+        example = target.child("model" + (format.suffixes or (".ckpt",))[0])
+        raise InvalidArgumentError(
+            f"{target}: this is a folder. Give a name in it, as in {example}"
+        )
+    if format.name not in ("v1", "v2") and target.plus(INDEX_SUFFIX).is_file():
+        raise InvalidArgumentError(
+            f"{target}: a V2 checkpoint has this prefix, and would be opened in place of the new "
+            "file. Choose another name."
+        )
+    if format.name in ("v1", "v2") and target.name == STATE_FILE:
+        raise InvalidArgumentError(f"{target}: this is the state file's name. Choose another.")
+    return target
