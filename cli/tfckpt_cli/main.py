@@ -4,6 +4,7 @@ import importlib
 import os
 import sys
 import warnings
+from functools import partial
 from typing import Any
 
 import click
@@ -11,7 +12,7 @@ import click
 import tfckpt
 from tfckpt_cli import commands
 from tfckpt_cli.output import note
-from tfckpt_formats.errors import CheckpointError
+from tfckpt_formats.errors import CheckpointError, on_command_line
 
 FAILED = 2
 INTERRUPTED = 130
@@ -31,6 +32,7 @@ class Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
+        ctx.call_on_close(partial(on_command_line.reset, on_command_line.set(True)))
         try:
             with warnings.catch_warnings():
                 warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")

@@ -2,7 +2,10 @@
 
 import importlib
 from collections.abc import Iterable
+from contextvars import ContextVar
 from types import ModuleType
+
+on_command_line = ContextVar("on_command_line", default=False)
 
 
 class CheckpointError(Exception):
@@ -46,6 +49,11 @@ class AlreadyExistsError(CheckpointError, FileExistsError):
 
 class StorageError(CheckpointError, OSError):
     """The disk or the store refused: no permission, no space, no connection."""
+
+
+def option(flag: str, keyword: str) -> str:
+    """An option as its user would type it, for a message: `option("--force", "force=True")`."""
+    return flag if on_command_line.get() else keyword
 
 
 def some_of(names: Iterable[str], most: int = 8) -> str:

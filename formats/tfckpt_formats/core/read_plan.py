@@ -6,6 +6,7 @@ import os
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextvars import copy_context
 from functools import partial
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -162,7 +163,10 @@ def run_jobs(jobs: Sequence[Job], threads: int) -> None:
         finally:
             _per_thread.sharing = nested
 
-    started = [threading.Thread(target=share, daemon=True) for _ in range(helpers)]
+    started = [
+        threading.Thread(target=copy_context().run, args=(share,), daemon=True)
+        for _ in range(helpers)
+    ]
     for thread in started:
         thread.start()
     share()

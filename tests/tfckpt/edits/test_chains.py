@@ -1,8 +1,7 @@
 """Random checkpoints come through random chains of formats and partitions unchanged."""
 
 import numpy as np
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 import tfckpt
 from support.checkpoints import assert_same

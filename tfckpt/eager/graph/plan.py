@@ -11,8 +11,7 @@ import numpy as np
 from tfckpt.eager.core.limits import Limits, running
 from tfckpt.eager.core.tensor import Tensor, wrap
 from tfckpt.eager.errors import OpError
-from tfckpt.eager.graph import node_kernels as kernels
-from tfckpt.eager.graph import tf1_ops as legacy
+from tfckpt.eager.graph import node_kernels as kernels, tf1_ops as legacy
 from tfckpt.eager.graph.flatten import CALLS, Edge, Flattener, Work, callee, check_arguments
 from tfckpt.eager.graph.node_kernels import DEAD, Kernel
 from tfckpt.eager.graph.order import MERGES, SWITCHES, in_order

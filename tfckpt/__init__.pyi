@@ -1,0 +1,44 @@
+"""The public API. `__init__.py` imports each of these names on first use."""
+
+from tfckpt import distributed as distributed, eager as eager
+from tfckpt.eager.models.open import load_model as load_model
+from tfckpt.edits.average import average as average
+from tfckpt.edits.cast import cast as cast
+from tfckpt.edits.merge import merge as merge
+from tfckpt.edits.partition import partition as partition
+from tfckpt.edits.rename import rename as rename
+from tfckpt.edits.resize import resize as resize
+from tfckpt.edits.select import select as select, strip_optimizer as strip_optimizer
+from tfckpt.edits.use_ema import use_ema as use_ema
+from tfckpt.inspection.diff.compare import diff as diff
+from tfckpt.inspection.report.page import report as report
+from tfckpt.inspection.stats.summary import stats as stats
+from tfckpt.integrity.salvage import salvage as salvage
+from tfckpt.integrity.verify import verify as verify
+from tfckpt.porting.port import port as port
+from tfckpt.reading.load import load as load
+from tfckpt.reading.reader import (
+    CheckpointReader as CheckpointReader,
+    TensorSliceReader as TensorSliceReader,
+    latest_checkpoint as latest_checkpoint,
+    list_variables as list_variables,
+    load_checkpoint as load_checkpoint,
+    load_variable as load_variable,
+)
+from tfckpt.writing.convert import convert as convert
+from tfckpt.writing.save import save as save
+from tfckpt.writing.writer import CheckpointWriter as CheckpointWriter
+from tfckpt_formats.core.stored_tensor import StoredTensor as StoredTensor
+from tfckpt_formats.dtypes import DType as DType
+from tfckpt_formats.errors import (
+    AlreadyExistsError as AlreadyExistsError,
+    CheckpointError as CheckpointError,
+    DataLossError as DataLossError,
+    InvalidArgumentError as InvalidArgumentError,
+    LimitError as LimitError,
+    NotFoundError as NotFoundError,
+    StorageError as StorageError,
+    UnsupportedError as UnsupportedError,
+)
+
+__version__: str
