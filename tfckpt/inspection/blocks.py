@@ -8,9 +8,10 @@ import numpy as np
 
 from tfckpt_formats import dtypes
 from tfckpt_formats.core.file_slice import FileSlice
-from tfckpt_formats.core.read_plan import Array, run_jobs, thread_count
+from tfckpt_formats.core.read_plan import Array
 from tfckpt_formats.core.slices import StoredSlice
 from tfckpt_formats.core.stored_tensor import StoredTensor
+from tfckpt_formats.core.threads import run_jobs, thread_count
 
 Stored: TypeAlias = StoredTensor | StoredSlice
 Work = TypeVar("Work")

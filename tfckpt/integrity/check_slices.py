@@ -1,16 +1,18 @@
 """Checking stored slices. Batches and their failures can be pickled, for other processes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from tfckpt.support.batching import batched, require_bounded
 from tfckpt_formats.core.checkpoint import Checkpoint
 from tfckpt_formats.core.file_slice import FileSlice
-from tfckpt_formats.core.read_plan import ReadPlan, run_jobs, thread_count
+from tfckpt_formats.core.read_plan import ReadPlan
 from tfckpt_formats.core.slices import StoredSlice
 from tfckpt_formats.core.stored_tensor import StoredTensor
+from tfckpt_formats.core.threads import parallel_map
 from tfckpt_formats.discovery.locate import Found
 from tfckpt_formats.errors import CheckpointError, DataLossError, StorageError
 from tfckpt_formats.faults import Fault, fault_of
@@ -97,21 +99,19 @@ def check(checkpoint: Checkpoint, batch: Batch) -> Failures:
     with suppress(DataLossError):
         plan.run()
     # That settles sound ranges in one sweep. What is left is tried alone, for a verdict of its own.
-    failures: Failures = {}
+    unsettled = [piece for piece, part in parts.items() if not _settled(part)]
+    verdicts = parallel_map(partial(_fault_in, checkpoint), unsettled)
+    return {piece: fault for piece, fault in zip(unsettled, verdicts, strict=True) if fault}
 
-    def job(piece: Piece) -> Callable[[], None]:
-        def verify() -> None:
-            try:
-                parts[piece].verify()
-            except StorageError:
-                raise
-            except CheckpointError as error:
-                failures[piece] = as_fault(error, checkpoint.path, (piece.name,))
 
-        return verify
-
-    run_jobs([job(piece) for piece, part in parts.items() if not _settled(part)], thread_count())
-    return {piece: failures[piece] for piece in parts if piece in failures}
+def _fault_in(checkpoint: Checkpoint, piece: Piece) -> Fault | None:
+    try:
+        piece.within(checkpoint).verify()
+    except StorageError:
+        raise
+    except CheckpointError as error:
+        return as_fault(error, checkpoint.path, (piece.name,))
+    return None
 
 
 def _settled(part: StoredSlice) -> bool:

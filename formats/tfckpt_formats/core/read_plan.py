@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextvars import copy_context
+from collections.abc import Iterator
 from functools import partial
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tfckpt_formats import limits
 from tfckpt_formats.core.boxes import Shape
+from tfckpt_formats.core.threads import Job, run_jobs, thread_count
 from tfckpt_formats.encoding import checksum
 from tfckpt_formats.storage import File
 
@@ -20,11 +19,9 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 Array: TypeAlias = "NDArray[Any]"
-Job: TypeAlias = Callable[[], object]
 
 PART_BYTES = 8 << 20  # A large tensor is shared among threads in parts of this size.
 _THREADED_BYTES = 1 << 20  # Below this, starting threads costs more than it saves.
-_MOST_THREADS = 8
 
 
 class Range:
@@ -131,46 +128,3 @@ def _scratch(size: int) -> memoryview:
 def bytes_of(array: Array) -> memoryview:
     """The memory of a C-contiguous array of numbers, as bytes."""
     return array.reshape(-1).view("uint8").data
-
-
-def thread_count() -> int:
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(usable or 1, _MOST_THREADS)
-
-
-def run_jobs(jobs: Sequence[Job], threads: int) -> None:
-    """Run jobs on this thread and helpers. A failure stops the rest; the earliest is raised."""
-    waiting = enumerate(jobs)
-    failures: dict[int, BaseException] = {}
-
-    def work() -> None:
-        for position, job in waiting:
-            if failures:
-                return
-            try:
-                job()
-            except BaseException as error:
-                failures[position] = error
-
-    # A job that reads is already one of several at work, and starts no threads of its own.
-    nested = getattr(_per_thread, "sharing", False)
-    helpers = 0 if nested else min(threads, len(jobs)) - 1
-
-    def share() -> None:
-        _per_thread.sharing = nested or helpers > 0
-        try:
-            work()
-        finally:
-            _per_thread.sharing = nested
-
-    started = [
-        threading.Thread(target=copy_context().run, args=(share,), daemon=True)
-        for _ in range(helpers)
-    ]
-    for thread in started:
-        thread.start()
-    share()
-    for thread in started:
-        thread.join()
-    if failures:
-        raise failures[min(failures)]

@@ -24,6 +24,7 @@ from tfckpt_formats.core.file_slice import require_range
 from tfckpt_formats.core.read_plan import Array, bytes_of
 from tfckpt_formats.core.slices import CHUNK_BYTES, DecodedSlice, StoredSlice, array_chunks
 from tfckpt_formats.core.stored_tensor import StoredTensor
+from tfckpt_formats.core.threads import parallel_map
 from tfckpt_formats.errors import CheckpointError, UnsupportedError
 from tfckpt_formats.faults import Fault, MalformedError
 from tfckpt_formats.interchange import MANIFEST_NAME
@@ -41,7 +42,6 @@ from tfckpt_formats.interchange.common.zip_members import (
     CheckedSlice,
     Member,
     fingerprint,
-    for_each,
     members,
 )
 from tfckpt_formats.registry import Output
@@ -74,7 +74,8 @@ def contents(file: File, verify: bool) -> Contents:
     listed = members(file)
     arrays, manifest = [], None
     npys = [m for m in listed if m.name.endswith(_SUFFIX) and not m.name.startswith("__MACOSX/")]
-    for member, header in zip(npys, for_each(npys, _header), strict=True):
+    headers = parallel_map(_header, npys, file.concurrency or 1)
+    for member, header in zip(npys, headers, strict=True):
         key = member.name.removesuffix(_SUFFIX)
         if key == _MANIFEST_KEY:
             limits.require_within(member.size, limits.MAX_HEADER_BYTES, "the size of its manifest")

@@ -4,21 +4,18 @@ import struct
 import threading
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from tfckpt_formats.core.boxes import Shape
 from tfckpt_formats.core.file_slice import checksum_error
-from tfckpt_formats.core.read_plan import Array, ReadPlan, run_jobs
+from tfckpt_formats.core.read_plan import Array, ReadPlan
 from tfckpt_formats.core.slices import CHUNK_BYTES, StoredSlice
 from tfckpt_formats.errors import CheckpointError, UnsupportedError
 from tfckpt_formats.faults import Fault, MalformedError
 from tfckpt_formats.interchange.common.contents import require_modest_expansion
 from tfckpt_formats.storage import File
-
-Found = TypeVar("Found")
 
 _LOCAL_HEADER = struct.Struct("<4s22xHH")  # Magic, and the sizes of the name and the extra field.
 _ENCRYPTED = 1
@@ -56,18 +53,6 @@ def _member(archive: File, info: zipfile.ZipInfo) -> "Member":
     if info.header_offset < 0 or (kind is Member and info.file_size != info.compress_size):
         raise MalformedError(f"the zip entry of {info.filename!r} is corrupt")
     return kind(archive, info)
-
-
-def for_each(listed: list["Member"], look: Callable[["Member"], Found]) -> list[Found]:
-    """What a small read of each member finds. On a remote store, several are under way at once."""
-    found: dict[Member, Found] = {}
-
-    def job(member: Member) -> None:
-        found[member] = look(member)
-
-    threads = listed[0].concurrency if listed else None
-    run_jobs([partial(job, member) for member in listed], threads or 1)
-    return [found[member] for member in listed]
 
 
 def fingerprint(listed: list["Member"]) -> int:

@@ -18,6 +18,7 @@ from tfckpt_formats.core.boxes import Box
 from tfckpt_formats.core.checkpoint import Checkpoint
 from tfckpt_formats.core.read_plan import Array
 from tfckpt_formats.core.slices import ComputedSlice, StoredSlice
+from tfckpt_formats.core.threads import parallel_map
 from tfckpt_formats.errors import CheckpointError, StorageError, UnsupportedError, import_extra
 from tfckpt_formats.faults import MalformedError
 from tfckpt_formats.interchange import MANIFEST_NAME
@@ -34,7 +35,6 @@ from tfckpt_formats.interchange.common.zip_members import (
     CheckedSlice,
     Member,
     fingerprint,
-    for_each,
     members,
 )
 from tfckpt_formats.interchange.torch.write import HELD
@@ -63,14 +63,17 @@ def contents(file: File, verify: bool) -> Contents:
     stamp = fingerprint(listed) if any(member.crc for member in listed) else None
     if listed and not is_big_endian and not any(member.is_compressed for member in storages):
         with suppress(_NotInPlaceError):
-            return _listed(torch, file, _by_offset(storages), verify)._replace(fingerprint=stamp)
+            return _listed(torch, file, _by_offset(file, storages), verify)._replace(
+                fingerprint=stamp
+            )
     for member in checked:
         member.verify(member.name)
     return _listed(torch, file, None, verify)._replace(fingerprint=stamp)
 
 
-def _by_offset(storages: list[Member]) -> dict[int, Member]:
-    return dict(zip(for_each(storages, attrgetter("offset")), storages, strict=True))
+def _by_offset(file: File, storages: list[Member]) -> dict[int, Member]:
+    offsets = parallel_map(attrgetter("offset"), storages, file.concurrency or 1)
+    return dict(zip(offsets, storages, strict=True))
 
 
 def _listed(
