@@ -92,3 +92,14 @@ def linear(transpose: str, *attrs: str) -> Callable[[Call, Tensor], Any]:
 
 def pick(call: Call, *names: str) -> dict[str, Any]:
     return {name: call.attrs[name] for name in names if name in call.attrs}
+
+
+def moved_gradient(values: Tensor, g: Tensor, move: Callable[[Tensor], Tensor]) -> Tensor:
+    """The gradient of an op that only moves, repeats or drops elements.
+
+    `move` applies the op to the elements' numbers, which shows where each result came from.
+    It marks a result that came from elsewhere with -1.
+    """
+    size = run("Size", values)
+    sources = move(reshape_like(run("Range", 0, size, 1), values))
+    return reshape_like(run("UnsortedSegmentSum", g, sources, size), values)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from itertools import zip_longest
+from typing import Any
 
 from tfckpt.eager.opdef.registry import Array
 from tfckpt.eager.opdef.specs import Shape, TensorSpec
@@ -145,3 +146,19 @@ def slice_shape(data: Shape, ids: Shape) -> Shape:
         return None
     merge(data[: len(ids)], ids)
     return data[len(ids) :]
+
+
+def dim(spec: TensorSpec, axis: int) -> int | None:
+    """The size of one axis, where it is known."""
+    if spec.shape is not None and not -len(spec.shape) <= axis < len(spec.shape):
+        raise ValueError(f"the shape {list(spec.shape)} has too few dimensions")
+    return None if spec.shape is None else spec.shape[axis]
+
+
+def known(spec: TensorSpec) -> Any:
+    """The value of a constant as Python numbers, else None."""
+    return None if spec.value is None else spec.value.tolist()
+
+
+def with_rows(rows: int | None, spec: TensorSpec) -> Shape:
+    return None if spec.shape is None else (rows, *spec.shape[1:])

@@ -7,8 +7,9 @@ import numpy as np
 
 from tfckpt.eager.opdef.registry import INDEX, REAL, Array, define
 from tfckpt.eager.opdef.specs import Shape, TensorSpec, same_shape
-from tfckpt.eager.ops.common import sparse_and_ragged as layouts
-from tfckpt.eager.ops.common.sparse_and_ragged import known
+from tfckpt.eager.ops.common import allocate, checks, ragged_rows
+from tfckpt.eager.ops.common.shape_rules import known
+from tfckpt.eager.ops.common.sparse_tensors import require_sparse
 
 _COUNT = "int32 int64 float32 float64"
 
@@ -49,7 +50,7 @@ def _count(
     values: Array, size: Array, weights: Array, binary: bool, rows: Any = 0, height: int = 1
 ) -> Array:
     """A matrix of bins, in which each value is counted in its row."""
-    bins = layouts.filled([height, layouts.scalar(size, "size")], weights.dtype)
+    bins = allocate.filled([height, checks.scalar(size, "size")], weights.dtype)
     if (values < 0).any():
         raise ValueError("the values must not be negative")
     if weights.size and weights.shape != values.shape:
@@ -87,8 +88,8 @@ def _dense_bincount(
 ) -> Any:
     if values.ndim < 2:
         return _count(values, size, weights, binary_output)[0]
-    layouts.require_rank(values, 2, "the input")
-    height, _ = layouts.require_room([len(values), 1], np.int64)
+    checks.require_rank(values, 2, "the input")
+    height, _ = allocate.require_room([len(values), 1], np.int64)
     return _count(values, size, weights, binary_output, np.arange(height)[:, None], height)
 
 
@@ -114,10 +115,10 @@ def _sparse_bincount(
     *,
     binary_output: bool = False,
 ) -> Any:
-    layouts.require_sparse(indices, values, shape)
+    require_sparse(indices, values, shape)
     if len(shape) == 1:
         return _count(values, size, weights, binary_output)[0]
-    layouts.require_below(indices[:, 0], shape[0], "indices")
+    checks.require_below(indices[:, 0], shape[0], "indices")
     return _count(values, size, weights, binary_output, indices[:, 0], shape[0])
 
 
@@ -130,7 +131,7 @@ def _sparse_bincount(
 def _ragged_bincount(
     splits: Array, values: Array, size: Array, weights: Array, *, binary_output: bool = False
 ) -> Array:
-    rows, _ = layouts.coordinates(layouts.lengths_of(splits, values.size))
+    rows, _ = ragged_rows.coordinates(ragged_rows.lengths_of(splits, values.size))
     return _count(values, size, weights, binary_output, rows.reshape(values.shape), len(splits) - 1)
 
 
@@ -142,7 +143,7 @@ def _ragged_bincount(
     grad=None,
 )
 def _histogram(values: Array, limits: Array, nbins: Array) -> Array:
-    (count,) = layouts.require_room([layouts.scalar(nbins, "nbins")], np.int64)
+    (count,) = allocate.require_room([checks.scalar(nbins, "nbins")], np.int64)
     low, high = limits.tolist()
     if count < 1 or not low < high or np.isnan(values).any():
         raise ValueError("nbins must be positive, the range must rise, and no value may be NaN")

@@ -8,7 +8,8 @@ from tfckpt.eager.core.dispatch import execute
 from tfckpt.eager.core.tensor import Tensor
 from tfckpt.eager.opdef.registry import COMPLEX, Array, Call, define
 from tfckpt.eager.opdef.specs import Shape, TensorSpec, same_shape
-from tfckpt.eager.ops.common import sparse_and_ragged as layouts
+from tfckpt.eager.ops.common import allocate
+from tfckpt.eager.ops.common.shape_rules import known
 
 _REAL = "float32 float64"
 
@@ -50,7 +51,7 @@ def _define_complex(rank: int, suffix: str) -> None:
 def _real_shape(x: TensorSpec, lengths: TensorSpec, rank: int, inverse: bool) -> Shape:
     if x.shape is None:
         return None
-    sizes = layouts.known(lengths) or [None] * rank
+    sizes = known(lengths) or [None] * rank
     return *x.shape[:-rank], *(sizes if inverse else _half_spectrum(sizes))
 
 
@@ -60,7 +61,7 @@ def _real_transform(x: Array, fft_length: Array, rank: int, inverse: bool) -> An
     lengths = fft_length.tolist()
     spectrum = _half_spectrum(lengths)
     needed, made = (spectrum, lengths) if inverse else (lengths, spectrum)
-    shape = layouts.require_room([*x.shape[:-rank], *made], x.dtype)
+    shape = allocate.require_room([*x.shape[:-rank], *made], x.dtype)
     if x.size == 0 or 0 in lengths:
         return np.zeros(shape, np.float32)
     if any(size < least for size, least in zip(x.shape[-rank:], needed, strict=True)):

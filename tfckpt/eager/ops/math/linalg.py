@@ -9,9 +9,9 @@ from tfckpt.eager.core.tensor import Tensor
 from tfckpt.eager.errors import GradientError
 from tfckpt.eager.opdef.registry import INEXACT, Array, Call, define
 from tfckpt.eager.opdef.specs import Shape, TensorSpec
-from tfckpt.eager.ops.common import sparse_and_ragged as layouts
+from tfckpt.eager.ops.common import allocate, checks
 from tfckpt.eager.ops.common.derivatives import conj, sum_to
-from tfckpt.eager.ops.common.shape_rules import broadcast, join, merge_dim
+from tfckpt.eager.ops.common.shape_rules import broadcast, dim, join, merge_dim
 
 _RULES: dict[str, Any] = {"T": INEXACT, "widen": True}
 
@@ -29,7 +29,7 @@ def _batch_shape(matrices: TensorSpec) -> Shape:
 
 
 def _square_shape(matrices: TensorSpec) -> Shape:
-    side = merge_dim(layouts.dim(matrices, -2), layouts.dim(matrices, -1), "the sides")
+    side = merge_dim(dim(matrices, -2), dim(matrices, -1), "the sides")
     return join(_batch_shape(matrices), (side, side))
 
 
@@ -66,7 +66,7 @@ define(
 
 def _solution_shape(matrices: TensorSpec, sides: TensorSpec, *_: TensorSpec) -> Shape:
     batch = broadcast(_batch_shape(matrices), _batch_shape(sides))
-    return join(batch, (layouts.dim(matrices, -1), layouts.dim(sides, -1)))
+    return join(batch, (dim(matrices, -1), dim(sides, -1)))
 
 
 def _solve_grad(call: Call, g: Tensor) -> Any:
@@ -88,7 +88,7 @@ def _solve_grad(call: Call, g: Tensor) -> Any:
 )
 def _solve(matrices: Array, sides: Array, *, adjoint: bool = False) -> Array:
     batch = np.broadcast_shapes(matrices.shape[:-2], sides.shape[:-2])
-    layouts.require_room([*batch, sides.shape[-2], sides.shape[-1]], sides.dtype)
+    allocate.require_room([*batch, sides.shape[-2], sides.shape[-1]], sides.dtype)
     return np.linalg.solve(_adjoint(matrices, adjoint), sides)
 
 
@@ -110,7 +110,7 @@ def _triangular_solve(
     **_RULES,
 )
 def _least_squares(matrices: Array, sides: Array, ridge: Array, *, fast: bool = True) -> Any:
-    penalty = layouts.scalar(ridge, "l2_regularizer")
+    penalty = checks.scalar(ridge, "l2_regularizer")
     if not (fast and penalty):
         return np.linalg.pinv(matrices) @ sides
     u, values, vh = np.linalg.svd(matrices, full_matrices=False)
@@ -146,11 +146,11 @@ def _factor_shapes(matrices: TensorSpec, full: bool) -> list[Shape]:
 
 def _qr_shape(matrices: TensorSpec, *, full_matrices: bool) -> list[Shape]:
     q = _factor_shapes(matrices, full_matrices)[1]
-    return [q, q and (*q[:-2], q[-1], layouts.dim(matrices, -1))]
+    return [q, q and (*q[:-2], q[-1], dim(matrices, -1))]
 
 
 def _require_room_for_squares(matrices: Array) -> None:
-    layouts.require_room([*matrices.shape[:-2], *[max(matrices.shape[-2:])] * 2], matrices.dtype)
+    allocate.require_room([*matrices.shape[:-2], *[max(matrices.shape[-2:])] * 2], matrices.dtype)
 
 
 @define("Qr(input: T) -> q: T, r: T", shape=_qr_shape, **_RULES)

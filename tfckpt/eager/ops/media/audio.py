@@ -8,8 +8,8 @@ import numpy as np
 
 from tfckpt.eager.opdef.registry import Array, define
 from tfckpt.eager.opdef.specs import Shape, TensorSpec, as_shape
-from tfckpt.eager.ops.common import sparse_and_ragged as layouts
-from tfckpt.eager.ops.common.sparse_and_ragged import dim
+from tfckpt.eager.ops.common import allocate, checks
+from tfckpt.eager.ops.common.shape_rules import dim
 
 
 @define(
@@ -24,7 +24,7 @@ def _decode_wav(
     contents: Array, *, desired_channels: int = -1, desired_samples: int = -1
 ) -> tuple[Array, int]:
     try:
-        with wave.open(io.BytesIO(layouts.scalar(contents, "contents"))) as file:
+        with wave.open(io.BytesIO(checks.scalar(contents, "contents"))) as file:
             channels, width, rate, count, *_ = file.getparams()
             data = file.readframes(count)
     except (wave.Error, EOFError, RuntimeError) as error:
@@ -33,7 +33,7 @@ def _decode_wav(
         raise ValueError("the WAV file must be whole, with samples of 16 bits")
     length = count if desired_samples == -1 else desired_samples
     wanted = channels if desired_channels == -1 else desired_channels
-    audio = layouts.filled([length, wanted], np.float32)
+    audio = allocate.filled([length, wanted], np.float32)
     samples = np.frombuffer(data, "<i2").reshape(count, channels)[:length]
     audio[:count] = samples.take(np.arange(wanted), axis=1, mode="clip") / 2**15
     return audio, rate
@@ -46,7 +46,7 @@ def _fft_length(window_size: int) -> int:
 def _spectrogram_shape(audio: TensorSpec, *, window_size: int, stride: int) -> Shape:
     if window_size < 2 or stride < 1:
         raise ValueError("window_size must be at least 2, and stride at least 1")
-    layouts.require_rank(audio, 2, "the audio")
+    checks.require_rank(audio, 2, "the audio")
     length = dim(audio, 0)
     frames = None if length is None else max(0, (length - window_size) // stride + 1)
     return dim(audio, 1), frames, _fft_length(window_size) // 2 + 1
@@ -64,7 +64,7 @@ def _spectrogram(
     if len(audio) < window_size:
         return np.zeros((audio.shape[1], 0, length // 2 + 1))
     frames = np.lib.stride_tricks.sliding_window_view(audio.T, window_size, axis=1)[:, ::stride]
-    layouts.require_room([*frames.shape[:2], length], np.float64)
+    allocate.require_room([*frames.shape[:2], length], np.float64)
     magnitudes = np.abs(np.fft.rfft(frames * np.hanning(window_size + 1)[:-1], length))
     return magnitudes**2 if magnitude_squared else magnitudes
 
@@ -103,14 +103,14 @@ def _mfcc(
     filterbank_channel_count: int = 40,
     dct_coefficient_count: int = 13,
 ) -> Any:
-    layouts.require_rank(power, 3, "the spectrogram")
-    rate, bands = layouts.scalar(sample_rate, "sample_rate"), filterbank_channel_count
+    checks.require_rank(power, 3, "the spectrogram")
+    rate, bands = checks.scalar(sample_rate, "sample_rate"), filterbank_channel_count
     if rate < 1 or not 0 <= lower_frequency_limit < upper_frequency_limit:
         raise ValueError("the sample rate must be positive, and the frequency limits rise from 0")
     if not 1 <= dct_coefficient_count <= bands:
         raise ValueError("dct_coefficient_count must be from 1 to filterbank_channel_count")
     frames, bins = power.shape[0] * power.shape[1], power.shape[2]
-    layouts.require_room([max(frames, bins, dct_coefficient_count), bands], np.float64)
+    allocate.require_room([max(frames, bins, dct_coefficient_count), bands], np.float64)
     filters = _mel_filters(bins, rate, lower_frequency_limit, upper_frequency_limit, bands)
     energies = np.log(np.maximum(np.sqrt(power) @ filters, 1e-12))
     angles = np.outer(np.arange(bands) + 0.5, np.arange(dct_coefficient_count)) * np.pi / bands

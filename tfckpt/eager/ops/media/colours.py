@@ -8,7 +8,7 @@ from tfckpt.eager.core.dispatch import execute
 from tfckpt.eager.core.tensor import Tensor
 from tfckpt.eager.opdef.registry import FLOAT, Array, Call, define
 from tfckpt.eager.opdef.specs import same_shape
-from tfckpt.eager.ops.common import sparse_and_ragged as layouts
+from tfckpt.eager.ops.common import checks
 from tfckpt.eager.ops.common.derivatives import cast_like, sum_to
 
 
@@ -52,7 +52,7 @@ def _to_rgb(images: Array) -> Any:
     widen=True,
 )
 def _adjust_hue(images: Array, delta: Array) -> Any:
-    hue = (_to_hsv(images)[..., 0] + layouts.scalar(delta, "delta")) % 1
+    hue = (_to_hsv(images)[..., 0] + checks.scalar(delta, "delta")) % 1
     return _paint(hue, images.min(axis=-1), images.max(axis=-1))
 
 
@@ -64,9 +64,7 @@ def _adjust_hue(images: Array, delta: Array) -> Any:
 )
 def _adjust_saturation(images: Array, scale: Array) -> Any:
     hue, saturation, value = _channels(_to_hsv(images))
-    return _paint(
-        hue, value * (1 - (saturation * layouts.scalar(scale, "scale")).clip(0, 1)), value
-    )
+    return _paint(hue, value * (1 - (saturation * checks.scalar(scale, "scale")).clip(0, 1)), value)
 
 
 def _contrast_grad(call: Call, g: Tensor) -> Any:
@@ -89,4 +87,4 @@ def _contrast_grad(call: Call, g: Tensor) -> Any:
 def _adjust_contrast(images: Array, factor: Array) -> Any:
     total = images.sum(axis=(-3, -2), keepdims=True, dtype=np.float64)
     mean = (total / (images.shape[-3] * images.shape[-2])).astype(images.dtype)
-    return (images - mean) * layouts.scalar(factor, "contrast_factor") + mean
+    return (images - mean) * checks.scalar(factor, "contrast_factor") + mean

@@ -7,8 +7,9 @@ import numpy as np
 
 from tfckpt.eager.opdef.registry import FLOAT, Array, define
 from tfckpt.eager.opdef.specs import Shape, TensorSpec
-from tfckpt.eager.ops.common import sparse_and_ragged as layouts
-from tfckpt.eager.ops.common.sparse_and_ragged import known, scalar
+from tfckpt.eager.ops.common import allocate, checks
+from tfckpt.eager.ops.common.checks import scalar
+from tfckpt.eager.ops.common.shape_rules import dim, known
 
 # From one box's number and those of others, to its overlap with each.
 _Overlap = Callable[[int, Array], Array]
@@ -54,7 +55,7 @@ def _suppress(
 
 
 def _padded(values: Array, length: int) -> Array:
-    padded = layouts.filled([length, *values.shape[1:]], values.dtype)
+    padded = allocate.filled([length, *values.shape[1:]], values.dtype)
     padded[: len(values)] = values
     return padded
 
@@ -148,7 +149,7 @@ def _with_overlaps(overlaps: Array, scores: Array, *settings: Array) -> Array:
 
 
 def _combined_shape(boxes: TensorSpec, *inputs: TensorSpec, pad_per_class: bool) -> list[Shape]:
-    batch, classes = layouts.dim(boxes, 0), layouts.dim(inputs[0], 2)
+    batch, classes = dim(boxes, 0), dim(inputs[0], 2)
     per_class, count = known(inputs[1]), known(inputs[2])
     if pad_per_class:
         count = count and per_class and classes and min(count, per_class * classes)
@@ -170,12 +171,12 @@ def _combined(
     clip_boxes: bool = True,
 ) -> tuple[Array, ...]:
     per_class, total, threshold, least = (scalar(value, "each limit") for value in settings)
-    layouts.require_rank(scores, 3, "the scores")
+    checks.require_rank(scores, 3, "the scores")
     batch, _, classes = scores.shape
     boxes = np.broadcast_to(boxes, (*scores.shape, 4))
     total = min(total, per_class * classes) if pad_per_class else total
     # A detection is a row of four coordinates, a score and a class.
-    detections = layouts.filled([batch, total, 6], np.float32)
+    detections = allocate.filled([batch, total, 6], np.float32)
     counts = np.zeros(batch, np.int32)
     for image in range(batch):
         found = [np.empty((0, 6), np.float32)]

@@ -10,7 +10,8 @@ from tfckpt.eager.core.dispatch import execute
 from tfckpt.eager.core.tensor import Tensor
 from tfckpt.eager.opdef.registry import FLOAT, REAL, Array, Call, define
 from tfckpt.eager.opdef.specs import Shape, TensorSpec
-from tfckpt.eager.ops.common import sparse_and_ragged as layouts
+from tfckpt.eager.ops.common import allocate, checks
+from tfckpt.eager.ops.common.shape_rules import dim, known
 from tfckpt.eager.ops.numerics import resampling
 from tfckpt.eager.ops.numerics.resampling import Taps
 
@@ -19,13 +20,13 @@ _Methods = Sequence[Callable[[int, int], Taps]]
 
 
 def resized_shape(images: TensorSpec, size: TensorSpec, *_: TensorSpec) -> Shape:
-    layouts.require_rank(images, 4, "the images")
-    return layouts.dim(images, 0), *(layouts.known(size) or [None] * 2), layouts.dim(images, 3)
+    checks.require_rank(images, 4, "the images")
+    return dim(images, 0), *(known(size) or [None] * 2), dim(images, 3)
 
 
 def image_size(images: Array, size: Any) -> tuple[int, int]:
     """The height and width that were asked for, once they are found to be sound."""
-    layouts.require_rank(images, 4, "the images")
+    checks.require_rank(images, 4, "the images")
     if np.shape(size) != (2,) or min(*size, *images.shape[1:3]) < 1:
         raise ValueError("the old and the new size must each be a positive height and width")
     height, width = map(int, size)
@@ -34,7 +35,9 @@ def image_size(images: Array, size: Any) -> tuple[int, int]:
 
 def _taps(images: Array, old: Any, new: Any, methods: _Methods) -> list[Taps]:
     # Whichever axis goes first, the half-resized images fit in this.
-    layouts.require_room([len(images) or 1, *np.maximum(old, new), images.shape[3] or 1], "float32")
+    allocate.require_room(
+        [len(images) or 1, *np.maximum(old, new), images.shape[3] or 1], "float32"
+    )
     return [method(*sizes) for method, *sizes in zip(methods, old, new, strict=True)]
 
 
@@ -151,7 +154,7 @@ def _filters(scales: Array, shifts: Array, name: str, antialias: bool) -> _Metho
         raise ValueError("scale must be two positive numbers, and translation two numbers")
 
     def taps(scale: float, shift: float, old: int, new: int) -> Taps:
-        layouts.require_room([new, min(old, 11 / min(scale, 1))], np.int64)
+        allocate.require_room([new, min(old, 11 / min(scale, 1))], np.int64)
         return resampling.filtered(old, new, scale, shift, name.lower(), antialias)
 
     return [partial(taps, *placement) for placement in zip(scales, shifts, strict=True)]

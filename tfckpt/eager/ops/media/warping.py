@@ -11,8 +11,8 @@ from tfckpt.eager.core.tensor import Tensor
 from tfckpt.eager.errors import GradientError
 from tfckpt.eager.opdef.registry import FLOAT, REAL, Array, Call, define
 from tfckpt.eager.opdef.specs import Shape, TensorSpec
-from tfckpt.eager.ops.common import sparse_and_ragged as layouts
-from tfckpt.eager.ops.common.shape_rules import merge_dim
+from tfckpt.eager.ops.common import allocate, checks
+from tfckpt.eager.ops.common.shape_rules import dim, known, merge_dim
 from tfckpt.eager.ops.media.resizing import image_size, resized_shape
 
 Method = Literal["bilinear", "nearest"]
@@ -46,8 +46,8 @@ def _crop_grid(
     """The positions that each crop reads, and whether they are inside the image."""
     if boxes.shape != (len(box_images), 4) or not np.isfinite(boxes).all():
         raise ValueError("there must be four finite coordinates for each box index")
-    layouts.require_below(box_images, shape[0], "the box indices")
-    layouts.require_room([len(boxes) or 1, *size, shape[3] or 1], np.float32)
+    checks.require_below(box_images, shape[0], "the box indices")
+    allocate.require_room([len(boxes) or 1, *size, shape[3] or 1], np.float32)
 
     def axis(start: Array, stop: Array, last: int, count: int) -> tuple[Array, Array]:
         step = (stop - start) * last / max(count - 1, 1)
@@ -62,7 +62,7 @@ def _crop_grid(
 
 
 def _crop_shape(images: TensorSpec, boxes: TensorSpec, ids: TensorSpec, size: TensorSpec) -> Shape:
-    count = merge_dim(layouts.dim(boxes, 0), layouts.dim(ids, 0), "the numbers of boxes")
+    count = merge_dim(dim(boxes, 0), dim(ids, 0), "the numbers of boxes")
     return count, *(resized_shape(images, size) or ())[1:]
 
 
@@ -115,13 +115,13 @@ def _crop_transpose_grad(call: Call, g: Tensor) -> Any:
     "CropAndResizeGradImage(grads: float32, boxes: float32, box_ind: int32, image_size: int32) "
     "-> output: T",
     T=FLOAT,
-    shape=lambda g, boxes, box_images, shape: tuple(layouts.known(shape) or [None] * 4),
+    shape=lambda g, boxes, box_images, shape: tuple(known(shape) or [None] * 4),
     grad=_crop_transpose_grad,
 )
 def _crop_transpose(
     g: Array, boxes: Array, box_images: Array, shape: Array, *, method: Method = "bilinear"
 ) -> Array:
-    total = layouts.filled(shape, np.float32)
+    total = allocate.filled(shape, np.float32)
     ys, xs, inside = _crop_grid(shape, boxes, box_images, image_size(total, g.shape[1:3]))
     for pixels, weights in _corners(shape, box_images, ys, xs, method == "nearest"):
         np.add.at(total, pixels, g * weights * inside)
@@ -172,7 +172,7 @@ def _transform(
     height, width = image_size(images, size)
     if transforms.shape not in ((1, 8), (len(images), 8)):
         raise ValueError("there must be one transform of 8 numbers, or one for each image")
-    layouts.require_room([len(images) or 1, height, width, images.shape[3] or 1], np.float32)
+    allocate.require_room([len(images) or 1, height, width, images.shape[3] or 1], np.float32)
     y, x = np.indices((height, width), np.float32, sparse=True)
     a0, a1, a2, b0, b1, b2, c0, c1 = transforms.T[..., None, None]
     depth = c0 * x + c1 * y + 1

@@ -9,7 +9,9 @@ import numpy as np
 
 from tfckpt.eager.opdef.registry import Array, define
 from tfckpt.eager.opdef.specs import Shape, TensorSpec
-from tfckpt.eager.ops.common import sparse_and_ragged as layouts
+from tfckpt.eager.ops.common import allocate, checks, ragged_rows
+from tfckpt.eager.ops.common.shape_rules import dim
+from tfckpt.eager.ops.common.sparse_tensors import as_sparse, sparse_shapes
 
 _SCORE = "float32 float64"
 _INPUTS = "inputs: T=float32, sequence_length: int32"
@@ -19,10 +21,10 @@ _Beam = dict[tuple[int, ...], tuple[float, float]]
 
 
 def _sequences(logits: Array, lengths: Array) -> list[Array]:
-    layouts.require_rank(logits, 3, "the inputs")
+    checks.require_rank(logits, 3, "the inputs")
     if lengths.shape != logits.shape[1:2]:
         raise ValueError("there must be one length for each sequence")
-    layouts.require_below(lengths, len(logits) + 1, "sequence_length")
+    checks.require_below(lengths, len(logits) + 1, "sequence_length")
     return [logits[:length, row] for row, length in enumerate(lengths)]
 
 
@@ -32,14 +34,14 @@ def _merged(labels: Any) -> Any:
 
 
 def _batch_size(logits: TensorSpec, lengths: TensorSpec) -> int | None:
-    return layouts.dim(logits, 1) or layouts.dim(lengths, 0)
+    return dim(logits, 1) or dim(lengths, 0)
 
 
 @define(
     f"CTCGreedyDecoder({_INPUTS}) "
     "-> decoded_indices: int64, decoded_values: int64, decoded_shape: int64, log_probability: T",
     T=_SCORE,
-    shape=lambda *inputs: [*layouts.sparse_shapes(2), (_batch_size(*inputs), 1)],
+    shape=lambda *inputs: [*sparse_shapes(2), (_batch_size(*inputs), 1)],
     grad=None,
 )
 def _greedy(
@@ -50,7 +52,7 @@ def _greedy(
     paths = [steps.argmax(axis=1) for steps in sequences]
     labels = [path[path != blank] for path in (map(_merged, paths) if merge_repeated else paths)]
     costs = np.array([-steps.max(axis=1).sum() for steps in sequences])
-    return *layouts.as_sparse(*layouts.flatten(labels, np.int64)), costs[:, None]
+    return *as_sparse(*ragged_rows.flatten(labels, np.int64)), costs[:, None]
 
 
 def _either(first: float, second: float) -> float:
@@ -83,7 +85,7 @@ def _advance(beam: _Beam, scores: list[float], width: int) -> _Beam:
 
 
 def _beam_shape(logits: TensorSpec, lengths: TensorSpec, *, top_paths: int) -> list[Any]:
-    paths: list[list[Shape]] = [[shape] * top_paths for shape in layouts.sparse_shapes(2)]
+    paths: list[list[Shape]] = [[shape] * top_paths for shape in sparse_shapes(2)]
     return [*paths, (_batch_size(logits, lengths), top_paths)]
 
 
@@ -97,9 +99,9 @@ def _beam_shape(logits: TensorSpec, lengths: TensorSpec, *, top_paths: int) -> l
 def _beam_search(
     logits: Array, lengths: Array, *, beam_width: int, top_paths: int, merge_repeated: bool = True
 ) -> tuple[Any, ...]:
-    layouts.require_room([beam_width, *logits.shape[::2]], np.int64)
+    allocate.require_room([beam_width, *logits.shape[::2]], np.int64)
     paths: list[list[Any]] = [[] for _ in range(top_paths)]
-    totals = layouts.filled([lengths.size, top_paths], np.float64)
+    totals = allocate.filled([lengths.size, top_paths], np.float64)
     for row, steps in enumerate(_sequences(logits, lengths)):
         beam: _Beam = {(): (0.0, -math.inf)}
         for scores in (steps - np.logaddexp.reduce(steps, axis=1, keepdims=True)).tolist():
@@ -109,5 +111,5 @@ def _beam_search(
         for rank, labels in enumerate(list(beam)[:top_paths]):
             paths[rank].append(_merged(labels) if merge_repeated else labels)
             totals[row, rank] = _either(*beam[labels])
-    decoded = [layouts.as_sparse(*layouts.flatten(path, np.int64)) for path in paths]
+    decoded = [as_sparse(*ragged_rows.flatten(path, np.int64)) for path in paths]
     return *map(list, zip(*decoded, strict=True)), totals

@@ -8,7 +8,7 @@ from tfckpt.eager.core.dispatch import execute
 from tfckpt.eager.core.tensor import Tensor
 from tfckpt.eager.opdef.registry import FLOAT, Array, Call, define
 from tfckpt.eager.opdef.specs import same_shape
-from tfckpt.eager.ops.common import sparse_and_ragged as layouts
+from tfckpt.eager.ops.common import checks
 from tfckpt_formats.dtypes import DType
 
 RoundMode = Literal["HALF_TO_EVEN", "HALF_UP"]
@@ -159,7 +159,7 @@ def _round_trip_v3(
         low,
         high,
         signed_input=signed_input,
-        num_bits=layouts.scalar(bits, "num_bits"),
+        num_bits=checks.scalar(bits, "num_bits"),
         range_given=range_given,
         narrow_range=narrow_range,
         axis=axis,

@@ -10,8 +10,8 @@ import numpy as np
 
 from tfckpt.eager.opdef.registry import NUMBER, Array, define
 from tfckpt.eager.opdef.specs import Shape, TensorSpec, same_shape
-from tfckpt.eager.ops.common import sparse_and_ragged as layouts
-from tfckpt.eager.ops.common.shape_rules import join
+from tfckpt.eager.ops.common import allocate
+from tfckpt.eager.ops.common.shape_rules import join, known
 from tfckpt.eager.ops.text.string_numbers import parser_for
 from tfckpt_formats.dtypes import DType, from_numpy
 from tfckpt_formats.errors import import_extra
@@ -24,7 +24,7 @@ _IMAGE_MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 
 
 def _raw_shape(strings: TensorSpec, *fixed_length: TensorSpec, out_type: DType) -> Shape:
-    length = layouts.known(fixed_length[0]) if fixed_length else None
+    length = known(fixed_length[0]) if fixed_length else None
     return join(strings.shape, (length and length // out_type.size,))
 
 
@@ -33,7 +33,7 @@ def _decode_raw(strings: Array, *, out_type: DType, little_endian: bool = True) 
     length, *others = set(map(len, strings.flat)) or {0}
     if others or length % out_type.size:
         raise ValueError(f"the strings must have one length, a multiple of {out_type.size}")
-    values = np.frombuffer(layouts.join(b"", strings.ravel().tolist()), out_type.numpy)
+    values = np.frombuffer(allocate.join(b"", strings.ravel().tolist()), out_type.numpy)
     values = values if little_endian else values.byteswap()
     return values.reshape(*strings.shape, length // out_type.size)
 
@@ -47,15 +47,15 @@ def _decode_raw(strings: Array, *, out_type: DType, little_endian: bool = True) 
 def _decode_padded_raw(
     strings: Array, fixed_length: Array, *, out_type: DType, little_endian: bool = True
 ) -> Any:
-    _, length = layouts.require_room([strings.size, fixed_length.item()], np.uint8)
-    padded = layouts.map_elements(lambda text: text[:length].ljust(length, b"\0"), strings)
+    _, length = allocate.require_room([strings.size, fixed_length.item()], np.uint8)
+    padded = allocate.map_elements(lambda text: text[:length].ljust(length, b"\0"), strings)
     return _decode_raw(padded, out_type=out_type, little_endian=little_endian)
 
 
 @define("EncodeBase64(input: string) -> output: string", shape=same_shape)
 def _encode_base64(strings: Array, *, pad: bool = False) -> Array:
     unwanted = b"" if pad else b"="
-    return layouts.map_elements(lambda s: base64.urlsafe_b64encode(s).rstrip(unwanted), strings)
+    return allocate.map_elements(lambda s: base64.urlsafe_b64encode(s).rstrip(unwanted), strings)
 
 
 @define("DecodeBase64(input: string) -> output: string", shape=same_shape)
@@ -65,7 +65,7 @@ def _decode_base64(strings: Array) -> Array:
             raise ValueError("the input is not web-safe base64, which has - and _ for + and /")
         return base64.urlsafe_b64decode(text + b"==")
 
-    return layouts.map_elements(decode, strings)
+    return allocate.map_elements(decode, strings)
 
 
 def _csv_fields(record: bytes, delimiter: bytes, quoting: bool) -> list[bytes]:
@@ -104,7 +104,7 @@ def _decode_csv(
 ) -> list[Array]:
     if len(field_delim) != 1:
         raise ValueError("field_delim must be one character")
-    layouts.require_room([records.size, len(defaults)], np.int64)
+    allocate.require_room([records.size, len(defaults)], np.int64)
     parsers = [bytes if d.dtype == object else parser_for(from_numpy(d.dtype)) for d in defaults]
     columns = [np.empty(records.size, default.dtype) for default in defaults]
     for row, record in enumerate(records.flat):
@@ -139,7 +139,7 @@ def _parse_tensor(serialized: Array, *, out_type: DType) -> Array:
         raise ValueError("the input is not a serialized tensor") from None
     if tensor.dtype is not out_type:
         raise ValueError(f"the tensor is {tensor.dtype}, not {out_type}")
-    layouts.require_room(tensor.shape, out_type)
+    allocate.require_room(tensor.shape, out_type)
     return tensor.read()
 
 
@@ -161,7 +161,7 @@ def _frames(contents: Array, channels: int, animated: bool) -> tuple[Array, str]
             raise ValueError("images of 16 bits are not supported")
         channels = channels or _native_channels(image)
         count = image.n_frames if animated and image.format == "GIF" else 1
-        frames = layouts.filled([count, image.height, image.width, channels], np.uint8)
+        frames = allocate.filled([count, image.height, image.width, channels], np.uint8)
         image.draft(_IMAGE_MODES[channels], None)
         for number in range(count):
             image.seek(number)

@@ -12,7 +12,9 @@ import numpy as np
 
 from tfckpt.eager.opdef.registry import INDEX, Array, define
 from tfckpt.eager.opdef.specs import Shape, TensorSpec
-from tfckpt.eager.ops.common import sparse_and_ragged as layouts
+from tfckpt.eager.ops.common import allocate, checks, ragged_rows
+from tfckpt.eager.ops.common.shape_rules import dim
+from tfckpt.eager.ops.common.sparse_tensors import sparse_shapes
 from tfckpt_formats.dtypes import DType, from_numpy
 
 FEATURE = "float32 int64 string"
@@ -69,7 +71,7 @@ class Batch:
         return [feature_values(features.get(key), key, dtype) for features in self._features]
 
     def _flat(self, key: str, dtype: DType) -> tuple[Array, Array]:
-        return layouts.flatten([row or () for row in self._rows(key, dtype)], dtype.numpy)
+        return ragged_rows.flatten([row or () for row in self._rows(key, dtype)], dtype.numpy)
 
     def sparse(self, keys: Sequence[str], dtypes: Sequence[DType]) -> list[list[Array]]:
         unbatched = int(not self._shape)
@@ -92,7 +94,7 @@ class Batch:
 
     def ragged(self, keys: Sequence[str], dtypes: Sequence[DType]) -> list[list[Array]]:
         flats = [self._flat(key, dtype) for key, dtype in zip(keys, dtypes, strict=True)]
-        return by_output([(values, layouts.splits_of(lengths)) for values, lengths in flats], 2)
+        return by_output([(values, ragged_rows.splits_of(lengths)) for values, lengths in flats], 2)
 
     def dense(
         self, keys: Sequence[str], defaults: list[Array], shapes: Sequence[Shape]
@@ -107,7 +109,7 @@ class Batch:
 
     def _fixed(self, key: str, default: Array, shape: tuple[int, ...]) -> Array:
         size = math.prod(shape)
-        layouts.require_room(self._shape + shape, default.dtype)
+        allocate.require_room(self._shape + shape, default.dtype)
         values = []
         for number, row in enumerate(self._rows(key, from_numpy(default.dtype))):
             if row is None:
@@ -126,8 +128,8 @@ class Batch:
         if (lengths % math.prod(step)).any():
             raise ValueError(f"the values of {key!r} do not fill steps of shape {list(step)}")
         width = int(lengths.max(initial=0))
-        dense = layouts.filled([len(lengths), width], padding.dtype, padding.reshape(()))
-        dense[layouts.coordinates(lengths)] = values
+        dense = allocate.filled([len(lengths), width], padding.dtype, padding.reshape(()))
+        dense[ragged_rows.coordinates(lengths)] = values
         return dense.reshape(*self._shape, width // math.prod(step), *step)
 
 
@@ -149,11 +151,11 @@ def output_shapes(
     """The shapes of the sparse and dense outputs, under the batch and time dimensions."""
     rank = None if outer is None else len(outer) + 1
     dense = [None if outer is None or shape is None else outer + shape for shape in dense_shapes]
-    return [*([shape] * len(sparse_types) for shape in layouts.sparse_shapes(rank)), dense]
+    return [*([shape] * len(sparse_types) for shape in sparse_shapes(rank)), dense]
 
 
 def ragged_shapes(serialized: TensorSpec, dtypes: Sequence[DType]) -> list[list[Shape]]:
-    splits = layouts.splits_shape(layouts.dim(serialized, 0) if serialized.rank else None)
+    splits = ragged_rows.splits_shape(dim(serialized, 0) if serialized.rank else None)
     return [[(None,)] * len(dtypes), [splits] * len(dtypes)]
 
 
@@ -240,7 +242,7 @@ def _parse(
     sparse_types: Sequence[DType],
     dense_shapes: Sequence[Shape],
 ) -> tuple[list[Array], ...]:
-    layouts.require_rank(serialized, 1, "the records")
+    checks.require_rank(serialized, 1, "the records")
     batch = _batch(serialized)
     return (
         *batch.sparse(keys_of(sparse_keys), sparse_types),

@@ -8,7 +8,7 @@ import numpy as np
 
 from tfckpt.eager.opdef.registry import Array, define
 from tfckpt.eager.opdef.specs import Shape, TensorSpec
-from tfckpt.eager.ops.common import sparse_and_ragged as layouts
+from tfckpt.eager.ops.common import allocate, checks, ragged_rows
 from tfckpt.eager.ops.parsing.examples import (
     Batch,
     by_output,
@@ -33,15 +33,15 @@ class _Sequences:
         """All values, the number of them in each step, and the number of steps in each record."""
         records = [lists[key].feature if key in lists else () for lists in self._lists]
         steps = [feature_values(step, key, dtype) or () for record in records for step in record]
-        return *layouts.flatten(steps, dtype.numpy), np.array(list(map(len, records)), np.int64)
+        return *ragged_rows.flatten(steps, dtype.numpy), np.array(list(map(len, records)), np.int64)
 
     def sparse(self, keys: Sequence[str], dtypes: Sequence[DType]) -> list[list[Array]]:
         unbatched = int(not self._shape)
         results = []
         for key, dtype in zip(keys, dtypes, strict=True):
             values, widths, lengths = self._flat(key, dtype)
-            records, times = layouts.coordinates(lengths)
-            steps, columns = layouts.coordinates(widths)
+            records, times = ragged_rows.coordinates(lengths)
+            steps, columns = ragged_rows.coordinates(widths)
             indices = np.column_stack([records[steps], times[steps], columns])
             shape = np.array([len(lengths), lengths.max(initial=0), widths.max(initial=0)])
             results.append((indices[:, unbatched:], values, shape[unbatched:]))
@@ -51,7 +51,7 @@ class _Sequences:
         results = []
         for key, dtype in zip(keys, dtypes, strict=True):
             values, widths, lengths = self._flat(key, dtype)
-            results.append((values, layouts.splits_of(lengths), layouts.splits_of(widths)))
+            results.append((values, ragged_rows.splits_of(lengths), ragged_rows.splits_of(widths)))
         return by_output(results, 3)
 
     def dense(
@@ -69,8 +69,8 @@ class _Sequences:
             values, widths, lengths = self._flat(key, dtype)
             if (widths != math.prod(step)).any():
                 raise ValueError(f"each step of {key!r} must have {math.prod(step)} values")
-            dense = layouts.filled([len(lengths), lengths.max(initial=0), *step], dtype.numpy)
-            dense[layouts.coordinates(lengths)] = values.reshape(len(widths), *step)
+            dense = allocate.filled([len(lengths), lengths.max(initial=0), *step], dtype.numpy)
+            dense[ragged_rows.coordinates(lengths)] = values.reshape(len(widths), *step)
             results.append((dense if self._shape else dense[0], lengths.reshape(self._shape)))
         return by_output(results, 2)
 
@@ -231,7 +231,7 @@ def _parse_single(
     feature_list_sparse_types: Sequence[DType] = (),
     feature_list_dense_shapes: Sequence[Shape] = (),
 ) -> tuple[list[Array], ...]:
-    layouts.require_rank(serialized, 0, "the record")
+    checks.require_rank(serialized, 0, "the record")
     batch = _Sequences(serialized)
     dense, _ = batch.dense(
         keys_of(list_dense), feature_list_dense_types, feature_list_dense_shapes, keys_of(optional)

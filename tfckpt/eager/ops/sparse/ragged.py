@@ -9,8 +9,10 @@ from tfckpt.eager.core.dispatch import execute
 from tfckpt.eager.core.tensor import Tensor
 from tfckpt.eager.opdef.registry import INDEX, Array, Call, define
 from tfckpt.eager.opdef.specs import Shape, TensorSpec
-from tfckpt.eager.ops.common import sparse_and_ragged as layouts
-from tfckpt.eager.ops.common.shape_rules import broadcast_shape, product
+from tfckpt.eager.ops.common import allocate, checks, ragged_rows
+from tfckpt.eager.ops.common.derivatives import moved_gradient
+from tfckpt.eager.ops.common.shape_rules import broadcast_shape, known, product, with_rows
+from tfckpt.eager.ops.common.sparse_tensors import sparse_shapes
 from tfckpt.eager.ops.sparse.rearrange import fill_empty_rows, fill_rows_grad
 
 Partition = Literal["FIRST_DIM_SIZE", "VALUE_ROWIDS", "ROW_SPLITS"]
@@ -20,14 +22,14 @@ def _nested_indices(height: int, nested_lengths: list[Array]) -> Array:
     """The index in a dense tensor of each flat value."""
     indices = np.arange(height)[:, None]
     for lengths in nested_lengths:
-        rows, columns = layouts.coordinates(lengths)
+        rows, columns = ragged_rows.coordinates(lengths)
         indices = np.column_stack([indices[rows], columns])
     return indices
 
 
 def _range_shape(*bounds: TensorSpec) -> list[Shape]:
     shape = broadcast_shape(*bounds)
-    return [layouts.splits_shape(None if shape is None else product(shape)), (None,)]
+    return [ragged_rows.splits_shape(None if shape is None else product(shape)), (None,)]
 
 
 @define(
@@ -41,7 +43,7 @@ def _range_shape(*bounds: TensorSpec) -> list[Shape]:
 )
 def _range(starts: Array, limits: Array, deltas: Array) -> tuple[Array, Array]:
     starts, limits, deltas = np.broadcast_arrays(np.atleast_1d(starts), limits, deltas)
-    layouts.require_rank(starts, 1, "the bounds")
+    checks.require_rank(starts, 1, "the bounds")
     if not deltas.all():
         raise ValueError("deltas must not be 0")
     if starts.dtype.kind == "f":
@@ -49,14 +51,14 @@ def _range(starts: Array, limits: Array, deltas: Array) -> tuple[Array, Array]:
     else:
         counts = -((starts.astype(np.int64) - limits) // deltas)
     lengths = counts.clip(0, 2**62).astype(np.int64)
-    rows, steps = layouts.coordinates(lengths)
-    return layouts.splits_of(lengths), starts[rows] + steps * deltas[rows]
+    rows, steps = ragged_rows.coordinates(lengths)
+    return ragged_rows.splits_of(lengths), starts[rows] + steps * deltas[rows]
 
 
 def _gather_shape(
     splits: list[TensorSpec], values: TensorSpec, indices: TensorSpec, *, OUTPUT_RAGGED_RANK: int
 ) -> list[Any]:
-    return [[(None,)] * OUTPUT_RAGGED_RANK, layouts.with_rows(None, values)]
+    return [[(None,)] * OUTPUT_RAGGED_RANK, with_rows(None, values)]
 
 
 def _gather_grad(call: Call, _: object, g: Tensor) -> Any:
@@ -66,7 +68,7 @@ def _gather_grad(call: Call, _: object, g: Tensor) -> Any:
     def gather(numbers: Tensor) -> Any:
         return execute("RaggedGather", splits, numbers, indices, OUTPUT_RAGGED_RANK=rank)[1]
 
-    return None, layouts.moved_gradient(values, g, gather)
+    return None, moved_gradient(values, g, gather)
 
 
 @define(
@@ -79,22 +81,22 @@ def _gather_grad(call: Call, _: object, g: Tensor) -> Any:
     grad=_gather_grad,
 )
 def _gather(nested_splits: list[Array], values: Array, indices: Array) -> tuple[list[Array], Array]:
-    layouts.require_below(indices, len(nested_splits[0]) - 1, "indices")
-    gathered = list(map(layouts.splits_of, layouts.uniform_lengths(indices.shape)))
+    checks.require_below(indices, len(nested_splits[0]) - 1, "indices")
+    gathered = list(map(ragged_rows.splits_of, ragged_rows.uniform_lengths(indices.shape)))
     chosen = indices.ravel()
     for splits, lengths in zip(
-        nested_splits, layouts.nested_lengths(nested_splits, values), strict=True
+        nested_splits, ragged_rows.nested_lengths(nested_splits, values), strict=True
     ):
-        gathered.append(layouts.splits_of(lengths[chosen]))
-        rows, columns = layouts.coordinates(lengths[chosen])
+        gathered.append(ragged_rows.splits_of(lengths[chosen]))
+        rows, columns = ragged_rows.coordinates(lengths[chosen])
         chosen = splits[chosen][rows] + columns
-    layouts.require_room([len(chosen), *values.shape[1:]], values.dtype)
+    allocate.require_room([len(chosen), *values.shape[1:]], values.dtype)
     return gathered, values[chosen]
 
 
 def _to_sparse_shape(splits: list[TensorSpec], values: TensorSpec) -> list[Shape]:
     if values.shape is None:
-        return layouts.sparse_shapes(None)
+        return sparse_shapes(None)
     count, rank = product(values.shape), len(splits) + len(values.shape)
     return [(count, rank), (count,), (rank,)]
 
@@ -107,9 +109,9 @@ def _to_sparse_shape(splits: list[TensorSpec], values: TensorSpec) -> list[Shape
     grad=lambda call, _, g, __: (None, execute("Reshape", g, execute("Shape", call.inputs[1]))),
 )
 def _to_sparse(nested_splits: list[Array], values: Array) -> tuple[Array, ...]:
-    nested = layouts.nested_lengths(nested_splits, values)
+    nested = ragged_rows.nested_lengths(nested_splits, values)
     shape = [len(nested[0]), *(lengths.max(initial=0) for lengths in nested), *values.shape[1:]]
-    nested += layouts.uniform_lengths(values.shape)
+    nested += ragged_rows.uniform_lengths(values.shape)
     return _nested_indices(shape[0], nested), values.ravel(), np.array(shape)
 
 
@@ -117,7 +119,7 @@ def _to_sparse(nested_splits: list[Array], values: Array) -> tuple[Array, ...]:
     "RaggedFillEmptyRows(value_rowids: int64, values: T, nrows: int64, default_value: T) "
     "-> output_value_rowids: int64, output_values: T, empty_row_indicator: bool, "
     "reverse_index_map: int64",
-    shape=lambda rows, values, count, _: [(None,), (None,), (layouts.known(count),), rows.shape],
+    shape=lambda rows, values, count, _: [(None,), (None,), (known(count),), rows.shape],
     grad=fill_rows_grad,
 )
 def _fill_empty_rows(rows: Array, values: Array, count: Array, default: Array) -> tuple[Array, ...]:
@@ -131,14 +133,14 @@ def _partition_lengths(
     if len(kinds) != len(partitions) or kinds[0] == "VALUE_ROWIDS":
         raise ValueError("row_partition_types does not describe the row partitions")
     sized = kinds[0] == "FIRST_DIM_SIZE"
-    count = layouts.scalar(partitions[0], "the first size") if sized else len(partitions[0]) - 1
+    count = checks.scalar(partitions[0], "the first size") if sized else len(partitions[0]) - 1
     nested = []
     for kind, partition in list(zip(kinds, partitions, strict=True))[sized:]:
         if kind == "ROW_SPLITS":
-            lengths = layouts.lengths_of(partition, partition[-1])
+            lengths = ragged_rows.lengths_of(partition, partition[-1])
         else:
-            layouts.require_room([count], np.int64)
-            layouts.require_below(partition, count, "the row ids")
+            allocate.require_room([count], np.int64)
+            checks.require_below(partition, count, "the row ids")
             if (np.diff(partition) < 0).any():
                 raise ValueError("the row ids must be sorted")
             lengths = np.bincount(partition, minlength=count)
@@ -162,7 +164,7 @@ def _to_tensor_shape(
     if values.shape is None:
         return None
     outer = 1 + sum(kind != "FIRST_DIM_SIZE" for kind in row_partition_types)
-    wanted = (layouts.known(shape) if shape.rank else None) or [-1] * outer
+    wanted = (known(shape) if shape.rank else None) or [-1] * outer
     return *(size if size >= 0 else None for size in wanted[:outer]), *values.shape[1:]
 
 
@@ -179,8 +181,8 @@ def _to_tensor_grad(call: Call, g: Tensor) -> Any:
 
     return (
         None,
-        lambda: layouts.moved_gradient(values, g, lambda numbers: place(numbers, -1)),
-        lambda: layouts.moved_gradient(default, g, padding),
+        lambda: moved_gradient(values, g, lambda numbers: place(numbers, -1)),
+        lambda: moved_gradient(default, g, padding),
     )
 
 
@@ -209,7 +211,7 @@ def _to_tensor(
     outer = len(nested) + 1
     if tuple(sizes[outer:]) != values.shape[1:]:
         raise ValueError(f"the shape {shape.tolist()} does not end as that of the values")
-    dense = layouts.filled(sizes, values.dtype, np.broadcast_to(default, values.shape[1:]))
+    dense = allocate.filled(sizes, values.dtype, np.broadcast_to(default, values.shape[1:]))
     indices = _nested_indices(len(nested[0]), nested)
     inside = (indices < sizes[:outer]).all(axis=1)
     dense[tuple(indices[inside].T)] = values[inside]

@@ -7,7 +7,8 @@ import numpy as np
 
 from tfckpt.eager.opdef.registry import INDEX, Array, define
 from tfckpt.eager.opdef.specs import Shape, TensorSpec
-from tfckpt.eager.ops.common import sparse_and_ragged as layouts
+from tfckpt.eager.ops.common import allocate, ragged_rows
+from tfckpt.eager.ops.common.shape_rules import dim
 from tfckpt_formats.dtypes import DType
 
 
@@ -17,10 +18,10 @@ class _Ragged:
     values: Array
 
     def rows(self) -> list["_Ragged"]:
-        bounds, levels = layouts.splits_of(self.nested_lengths[0]), []
+        bounds, levels = ragged_rows.splits_of(self.nested_lengths[0]), []
         for lengths in self.nested_lengths[1:]:
             levels.append(_cut(lengths, bounds))
-            bounds = layouts.splits_of(lengths)[bounds]
+            bounds = ragged_rows.splits_of(lengths)[bounds]
         parts = zip(*levels, _cut(self.values, bounds), strict=True)
         return [_Ragged(nested, values) for *nested, values in parts]
 
@@ -35,7 +36,7 @@ def _cut(values: Array, bounds: Array) -> list[Array]:
 def _packed_shape(splits: list[TensorSpec], values: TensorSpec, *, batched_input: bool) -> Shape:
     if not batched_input:
         return ()
-    count = layouts.dim(splits[0], 0) if splits else None
+    count = dim(splits[0], 0) if splits else None
     return (count and count - 1,)
 
 
@@ -46,7 +47,7 @@ def _packed_shape(splits: list[TensorSpec], values: TensorSpec, *, batched_input
     shape=_packed_shape,
 )
 def _pack(nested_splits: list[Array], values: Array, *, batched_input: bool) -> Array:
-    whole = _Ragged(layouts.nested_lengths(nested_splits, values), values)
+    whole = _Ragged(ragged_rows.nested_lengths(nested_splits, values), values)
     if not batched_input:
         return np.array(whole, object)
     return np.array(whole.rows() if nested_splits else [_Ragged([], row) for row in values], object)
@@ -71,11 +72,11 @@ def _unpack(
         for part in parts
     ):
         raise ValueError(f"the variants are not {Tvalues} ragged tensors of ragged rank {rank}")
-    nested = layouts.uniform_lengths(grid.shape)
+    nested = ragged_rows.uniform_lengths(grid.shape)
     if grid.ndim:
         nested.append(np.array([part.height() for part in parts], np.int64))
     for level in range(rank):
         nested.append(np.concatenate([[], *(part.nested_lengths[level] for part in parts)]))
-    layouts.require_room([sum(part.values.size for part in parts)], Tvalues)
+    allocate.require_room([sum(part.values.size for part in parts)], Tvalues)
     values = np.concatenate([part.values for part in parts] or [np.empty(0, Tvalues.numpy)])
-    return [layouts.splits_of(lengths.astype(np.int64)) for lengths in nested], values
+    return [ragged_rows.splits_of(lengths.astype(np.int64)) for lengths in nested], values

@@ -10,9 +10,10 @@ from tfckpt.eager.core.dispatch import execute
 from tfckpt.eager.core.tensor import Tensor
 from tfckpt.eager.opdef.registry import INDEX, Array, Call, define
 from tfckpt.eager.opdef.specs import Shape, TensorSpec
-from tfckpt.eager.ops.common import sparse_and_ragged as layouts
-from tfckpt.eager.ops.common.shape_rules import spelled_shape, total
-from tfckpt.eager.ops.common.sparse_and_ragged import dim, moved_gradient, sparse_shapes
+from tfckpt.eager.ops.common import allocate, checks
+from tfckpt.eager.ops.common.derivatives import moved_gradient
+from tfckpt.eager.ops.common.shape_rules import dim, known, spelled_shape, total
+from tfckpt.eager.ops.common.sparse_tensors import is_rising, require_sparse, sparse_shapes
 
 
 def _to_dense_grad(call: Call, g: Tensor) -> Any:
@@ -41,12 +42,12 @@ def _to_dense(
 ) -> Array:
     indices = indices if indices.ndim == 2 else indices.reshape(-1, 1)
     values = values if values.ndim else values.repeat(len(indices))
-    layouts.require_sparse(indices, values, shape)
-    layouts.require_rank(default, 0, "default_value")
-    layouts.require_below(indices, shape, "sparse_indices")
-    dense = layouts.filled(shape.tolist(), values.dtype, default)
+    require_sparse(indices, values, shape)
+    checks.require_rank(default, 0, "default_value")
+    checks.require_below(indices, shape, "sparse_indices")
+    dense = allocate.filled(shape.tolist(), values.dtype, default)
     offsets = indices.dot(_strides(dense.shape))
-    if validate_indices and not layouts.is_rising(offsets, strictly=True):
+    if validate_indices and not is_rising(offsets, strictly=True):
         culprit = indices[(np.diff(offsets) <= 0).argmax() + 1]
         raise ValueError(f"the index {culprit.tolist()} is repeated or out of order")
     dense.ravel()[offsets] = values
@@ -64,7 +65,7 @@ def _strides(shape: tuple[int, ...]) -> Array:
     shape=lambda indices, old, new: [(dim(indices, 0), dim(new, 0)), (dim(new, 0),)],
 )
 def _reshape(indices: Array, old_shape: Array, new_shape: Array) -> tuple[Array, Array]:
-    layouts.require_rank(indices, 2, "input_indices")
+    checks.require_rank(indices, 2, "input_indices")
     old, new = old_shape.tolist(), new_shape.tolist()
     if new.count(-1) == 1 and 0 not in new:
         new[new.index(-1)] = math.prod(old) // -math.prod(new)
@@ -88,7 +89,7 @@ def fill_rows_grad(call: Call, _: None, g: Tensor, *unused: None) -> Any:
     shape=lambda indices, values, shape, default: [
         (None, dim(shape, 0)),
         (None,),
-        ((layouts.known(shape) or [None])[0],),
+        ((known(shape) or [None])[0],),
         (dim(indices, 0),),
     ],
     grad=fill_rows_grad,
@@ -96,13 +97,13 @@ def fill_rows_grad(call: Call, _: None, g: Tensor, *unused: None) -> Any:
 def fill_empty_rows(
     indices: Array, values: Array, shape: Array, default: Array
 ) -> tuple[Array, ...]:
-    layouts.require_sparse(indices, values, shape)
-    layouts.require_rank(default, 0, "default_value")
-    height, rank = layouts.require_room([shape[0], len(shape)], np.int64)
+    require_sparse(indices, values, shape)
+    checks.require_rank(default, 0, "default_value")
+    height, rank = allocate.require_room([shape[0], len(shape)], np.int64)
     rows = indices[:, 0]
-    layouts.require_below(rows, height, "indices")
+    checks.require_below(rows, height, "indices")
     empty = np.logical_not(np.bincount(rows, minlength=height))
-    if not np.count_nonzero(empty) and layouts.is_rising(rows, strictly=False):
+    if not np.count_nonzero(empty) and is_rising(rows, strictly=False):
         return indices, values, empty, np.arange(len(values))
     added = np.zeros((np.count_nonzero(empty), rank), np.int64)
     added[:, 0] = empty.nonzero()[0]
@@ -129,7 +130,7 @@ def _selection_grad(name: str) -> Any:
     grad=_selection_grad("SparseReorder"),
 )
 def _reorder(indices: Array, values: Array, shape: Array) -> tuple[Array, Array]:
-    layouts.require_sparse(indices, values, shape)
+    require_sparse(indices, values, shape)
     order = np.lexsort(indices.T[::-1])
     return indices[order], values[order]
 
@@ -143,7 +144,7 @@ def _reorder(indices: Array, values: Array, shape: Array) -> tuple[Array, Array]
 def _slice(
     indices: Array, values: Array, shape: Array, start: Array, size: Array
 ) -> tuple[Array, ...]:
-    layouts.require_sparse(indices, values, shape)
+    require_sparse(indices, values, shape)
     if not shape.shape == start.shape == size.shape:
         raise ValueError("start and size must each have a number for every dimension")
     inside = ((indices >= start) & (indices - start < size)).all(axis=1)
@@ -162,7 +163,7 @@ def _split_shape(axis: TensorSpec, *sparse: TensorSpec, num_split: int) -> list[
 def _split(
     split_dim: Array, indices: Array, values: Array, shape: Array, *, num_split: int
 ) -> tuple[list[Array], ...]:
-    axis = layouts.scalar(split_dim, "split_dim")
+    axis = checks.scalar(split_dim, "split_dim")
     if not 1 <= num_split <= shape[axis]:
         raise ValueError(f"num_split must be from 1 to {shape[axis]}")
     least, longer = divmod(int(shape[axis]), num_split)
@@ -195,7 +196,7 @@ def _concat(
     offset = np.zeros_like(shapes[0])
     shifted = []
     for where, found, shape in zip(indices, values, shapes, strict=True):
-        layouts.require_sparse(where, found, shape)
+        require_sparse(where, found, shape)
         if not np.array_equal(np.delete(shape, concat_dim), others):
             raise ValueError(f"the shapes {shapes[0].tolist()} and {shape.tolist()} do not match")
         shifted.append(where + offset)

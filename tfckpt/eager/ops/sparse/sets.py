@@ -8,7 +8,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from tfckpt.eager.opdef.registry import INTEGER, Array, define
-from tfckpt.eager.ops.common import sparse_and_ragged as layouts
+from tfckpt.eager.ops.common import allocate, checks, ragged_rows
+from tfckpt.eager.ops.common.shape_rules import dim
+from tfckpt.eager.ops.common.sparse_tensors import require_sparse, sparse_shapes
 
 _ELEMENT = f"{INTEGER} string"
 _OPERATIONS = {
@@ -30,8 +32,8 @@ def _read(tensor: Sequence[Array]) -> _Sets:
         (dense,) = tensor
         tensor = np.argwhere(np.ones(dense.shape, bool)), dense.ravel(), np.array(dense.shape)
     indices, values, shape = tensor
-    layouts.require_sparse(indices, values, shape)
-    layouts.require_below(indices, shape, "indices")
+    require_sparse(indices, values, shape)
+    checks.require_below(indices, shape, "indices")
     if len(shape) < 2:
         raise ValueError("sets must have at least rank 2")
     members = defaultdict(set)
@@ -50,8 +52,8 @@ def _define_operation(first: str, second: str) -> None:
         f"{first}To{second}SetOperation({_inputs('set1', first)}, {_inputs('set2', second)}) "
         "-> result_indices: int64, result_values: T, result_shape: int64",
         T=_ELEMENT,
-        shape=lambda *inputs: layouts.sparse_shapes(
-            inputs[0].rank if first == "Dense" else layouts.dim(inputs[2], 0)
+        shape=lambda *inputs: sparse_shapes(
+            inputs[0].rank if first == "Dense" else dim(inputs[2], 0)
         ),
         ignore="validate_indices",
     )
@@ -65,8 +67,8 @@ def _define_operation(first: str, second: str) -> None:
         groups = sorted(a.members.keys() | b.members.keys())
         operation = _OPERATIONS[set_operation]
         results = [sorted(operation(a.members[group], b.members[group])) for group in groups]
-        values, lengths = layouts.flatten(results, inputs[boundary // 2].dtype)
-        rows, columns = layouts.coordinates(lengths)
+        values, lengths = ragged_rows.flatten(results, inputs[boundary // 2].dtype)
+        rows, columns = ragged_rows.coordinates(lengths)
         outer = np.array(groups, np.int64).reshape(-1, len(a.shape))[rows]
         shape = np.array([*a.shape, lengths.max(initial=0)])
         return np.column_stack([outer, columns]), values, shape
@@ -82,7 +84,7 @@ _define_operation("Sparse", "Sparse")
 )
 def _size(indices: Array, values: Array, shape: Array) -> Array:
     sets = _read([indices, values, shape])
-    sizes = layouts.filled(sets.shape, np.int32)
+    sizes = allocate.filled(sets.shape, np.int32)
     for group, members in sets.members.items():
         sizes[group] = len(members)
     return sizes

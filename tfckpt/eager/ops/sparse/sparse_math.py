@@ -9,9 +9,10 @@ from tfckpt.eager.core.dispatch import execute
 from tfckpt.eager.core.tensor import Tensor
 from tfckpt.eager.opdef.registry import FLOAT, INDEX, NUMBER, REAL, Array, Call, define
 from tfckpt.eager.opdef.specs import Shape, TensorSpec
-from tfckpt.eager.ops.common import sparse_and_ragged as layouts
-from tfckpt.eager.ops.common.derivatives import conj
-from tfckpt.eager.ops.common.sparse_and_ragged import dim, moved_gradient, sparse_shapes
+from tfckpt.eager.ops.common import allocate, checks
+from tfckpt.eager.ops.common.derivatives import conj, moved_gradient
+from tfckpt.eager.ops.common.shape_rules import dim, known
+from tfckpt.eager.ops.common.sparse_tensors import require_sparse, sparse_shapes
 
 _RESULT = "output_indices: int64, output_values: T, output_shape: int64"
 _PAIR = (
@@ -21,8 +22,8 @@ _PAIR = (
 
 def _positions(indices: Array, values: Array, shape: Array) -> tuple[Array, ...]:
     """The indices, once checked, in the form that indexes a dense array."""
-    layouts.require_sparse(indices, values, shape)
-    layouts.require_below(indices, shape, "indices")
+    require_sparse(indices, values, shape)
+    checks.require_below(indices, shape, "indices")
     return tuple(indices.T)
 
 
@@ -47,7 +48,7 @@ def _matmul_shape(
     adjoint_a: bool,
     adjoint_b: bool,
 ) -> Shape:
-    return (layouts.known(shape) or [None, None])[adjoint_a], dim(b, 0 if adjoint_b else 1)
+    return (known(shape) or [None, None])[adjoint_a], dim(b, 0 if adjoint_b else 1)
 
 
 def _matmul_grad(call: Call, g: Tensor) -> Any:
@@ -95,8 +96,8 @@ def _matmul(
     if b.ndim != 2 or shape.shape != (2,) or shape[1] != len(b):
         raise ValueError(f"cannot multiply {shape.tolist()} by {list(b.shape)}")
     rows, columns = _positions(indices, values, shape)
-    product = layouts.filled([shape[0], b.shape[1]], b.dtype)
-    layouts.require_room([len(values), b.shape[1]], b.dtype)
+    product = allocate.filled([shape[0], b.shape[1]], b.dtype)
+    allocate.require_room([len(values), b.shape[1]], b.dtype)
     product[np.unique(rows)] = _reduce_groups(np.add, b[columns] * values[:, None], rows)
     return product
 
@@ -149,8 +150,8 @@ _define_cwise("Div", np.divide, lambda g, x, y: (g / y, -g * x / (y * y)))
 def _aligned(*pair: Array) -> tuple[Array, Array, Array]:
     """The indices of either of two sparse tensors, and the values of both there."""
     a_indices, a_values, a_shape, b_indices, b_values, b_shape = pair
-    layouts.require_sparse(a_indices, a_values, a_shape)
-    layouts.require_sparse(b_indices, b_values, b_shape)
+    require_sparse(a_indices, a_values, a_shape)
+    require_sparse(b_indices, b_values, b_shape)
     if not np.array_equal(a_shape, b_shape):
         raise ValueError(f"the shapes {a_shape.tolist()} and {b_shape.tolist()} differ")
     indices, members = _groups(np.concatenate([a_indices, b_indices]))
@@ -276,7 +277,7 @@ def _define_reduction(name: str, function: np.ufunc, **derivative: Any) -> None:
     )
     def to_dense(*inputs: Array, keep_dims: bool = False) -> Array:
         indices, values, shape = to_sparse(*inputs, keep_dims=keep_dims)
-        dense = layouts.filled(shape, values.dtype)
+        dense = allocate.filled(shape, values.dtype)
         if len(values):
             dense[tuple(indices.T)] = values if len(shape) else values[0]
         return dense
@@ -300,7 +301,7 @@ def _softmax_grad(call: Call, g: Tensor) -> Any:
     widen=True,
 )
 def _softmax(indices: Array, values: Array, shape: Array) -> Any:
-    layouts.require_sparse(indices, values, shape)
+    require_sparse(indices, values, shape)
     if len(shape) < 2:
         raise ValueError("the sparse tensor must have at least rank 2")
     _, rows = _groups(indices[:, :-1])

@@ -9,32 +9,34 @@ from tfckpt.eager.core.indexed_slices import IndexedSlices
 from tfckpt.eager.core.tensor import Tensor
 from tfckpt.eager.opdef.registry import FLOAT, INDEX, REAL, Array, Call, define
 from tfckpt.eager.opdef.specs import Shape, TensorSpec
-from tfckpt.eager.ops.common import sparse_and_ragged as layouts
+from tfckpt.eager.ops.common import allocate, checks
+from tfckpt.eager.ops.common.shape_rules import known, with_rows
+from tfckpt.eager.ops.common.sparse_tensors import is_rising
 
 # Each sum is divided by its number of rows, to this power.
 _POWERS = {"Sum": 0.0, "Mean": 1.0, "SqrtN": 0.5}
 
 
 def _shape(data: TensorSpec, indices: TensorSpec, ids: TensorSpec, *count: TensorSpec) -> Shape:
-    return layouts.with_rows(layouts.known(count[0]) if count else None, data)
+    return with_rows(known(count[0]) if count else None, data)
 
 
 def _reduce(data: Array, indices: Array, ids: Array, count: Array | None, power: float) -> Array:
     if indices.ndim != 1 or indices.shape != ids.shape:
         raise ValueError("indices and segment_ids must be vectors of one length")
-    layouts.require_below(indices, len(data), "indices")
-    distinct = layouts.is_rising(ids, strictly=True)
-    if not (distinct or layouts.is_rising(ids, strictly=False)):
+    checks.require_below(indices, len(data), "indices")
+    distinct = is_rising(ids, strictly=True)
+    if not (distinct or is_rising(ids, strictly=False)):
         raise ValueError("segment_ids must be sorted")
     needed = int(ids[-1]) + 1 if ids.size else 0
-    segments = needed if count is None else layouts.scalar(count, "num_segments")
+    segments = needed if count is None else checks.scalar(count, "num_segments")
     if ids.size and (ids[0] < 0 or needed > segments):
         raise ValueError(f"segment_ids must lie in [0, {segments})")
-    layouts.require_room([len(indices), *data.shape[1:]], data.dtype)
+    allocate.require_room([len(indices), *data.shape[1:]], data.dtype)
     rows = data.take(indices, axis=0)
     if distinct and len(ids) == segments:
         return rows
-    result = layouts.filled([segments, *data.shape[1:]], data.dtype)
+    result = allocate.filled([segments, *data.shape[1:]], data.dtype)
     if ids.size:
         bounds = np.concatenate([[0], np.flatnonzero(np.diff(ids)) + 1, [len(ids)]])
         sums = np.add.reduceat(rows, bounds[:-1], axis=0)

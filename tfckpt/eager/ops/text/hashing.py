@@ -8,8 +8,9 @@ import numpy as np
 
 from tfckpt.eager.opdef.registry import INDEX, Array, define
 from tfckpt.eager.opdef.specs import Shape, TensorSpec, same_shape
-from tfckpt.eager.ops.common import sparse_and_ragged as layouts
-from tfckpt.eager.ops.common.shape_rules import merge
+from tfckpt.eager.ops.common import allocate, checks, ragged_rows
+from tfckpt.eager.ops.common.shape_rules import dim, merge
+from tfckpt.eager.ops.common.sparse_tensors import as_sparse, require_sparse, sparse_shapes
 from tfckpt.eager.ops.numerics import hashes
 from tfckpt_formats.dtypes import DType
 
@@ -20,7 +21,7 @@ _SEPARATOR = b"_X_"
 def _buckets(hasher: Callable[[bytes], int], strings: Array, count: int) -> Array:
     if count < 1:
         raise ValueError("num_buckets must be at least 1")
-    return layouts.map_elements(hasher, strings, np.uint64) % np.uint64(count)
+    return allocate.map_elements(hasher, strings, np.uint64) % np.uint64(count)
 
 
 @define("StringToHashBucket(string_tensor: string) -> output: int64", shape=same_shape)
@@ -40,15 +41,15 @@ def _hash_bucket_strong(strings: Array, *, num_buckets: int, key: Sequence[int])
 
 @define(
     "Fingerprint(data: T, method: string) -> fingerprint: uint8",
-    shape=lambda data, method: (layouts.dim(data, 0), 8),
+    shape=lambda data, method: (dim(data, 0), 8),
     grad=None,
 )
 def _fingerprint(data: Array, method: Array) -> Array:
-    if layouts.scalar(method, "method") != b"farmhash64":
+    if checks.scalar(method, "method") != b"farmhash64":
         raise ValueError("the only method is farmhash64")
     fingerprint = hashes.fingerprinter()
     if data.dtype == object:
-        data = layouts.map_elements(fingerprint, data, "<u8")
+        data = allocate.map_elements(fingerprint, data, "<u8")
         if data.size == len(data):
             return data.reshape(-1, 1).view(np.uint8)
     prints = np.array([fingerprint(row.tobytes()) for row in data], "<u8")
@@ -67,17 +68,19 @@ def _sparse_columns(
 ) -> list[_Column]:
     columns = []
     for where, found, shape in zip(indices, values, shapes, strict=True):
-        layouts.require_sparse(where, found, shape)
-        (batch,) = layouts.require_room(shape[:-1], np.int64)
-        layouts.require_below(where[:, 0], batch, "indices")
+        require_sparse(where, found, shape)
+        (batch,) = allocate.require_room(shape[:-1], np.int64)
+        checks.require_below(where[:, 0], batch, "indices")
         columns.append(_Column(found, np.bincount(where[:, 0], minlength=batch)))
     return columns
 
 
 def _dense_columns(matrices: list[Array]) -> list[_Column]:
     for matrix in matrices:
-        layouts.require_rank(matrix, 2, "a dense input")
-    return [_Column(m.ravel(), layouts.filled(m.shape[:1], np.int64, m.shape[1])) for m in matrices]
+        checks.require_rank(matrix, 2, "a dense input")
+    return [
+        _Column(m.ravel(), allocate.filled(m.shape[:1], np.int64, m.shape[1])) for m in matrices
+    ]
 
 
 def _combinations(columns: list[_Column]) -> tuple[list[Array], Array]:
@@ -86,20 +89,20 @@ def _combinations(columns: list[_Column]) -> tuple[list[Array], Array]:
         raise ValueError("there must be features to cross, all with one batch size")
     # Multiplied as floats, which cannot wrap around.
     counts = np.prod([column.lengths for column in columns], axis=0, dtype=np.float64)
-    layouts.require_room([min(counts.sum(), 2.0**62), len(columns)], np.int64)
+    allocate.require_room([min(counts.sum(), 2.0**62), len(columns)], np.int64)
     lengths = counts.astype(np.int64)
-    rows, remaining = layouts.coordinates(lengths)
+    rows, remaining = ragged_rows.coordinates(lengths)
     parts = []
     for column in reversed(columns):
         remaining, choice = np.divmod(remaining, column.lengths[rows])
-        parts.append(column.values[layouts.splits_of(column.lengths)[rows] + choice])
+        parts.append(column.values[ragged_rows.splits_of(column.lengths)[rows] + choice])
     return parts[::-1], lengths
 
 
 def _joined_cross(columns: list[_Column], separator: bytes) -> tuple[Array, Array]:
     parts, lengths = _combinations(columns)
-    texts = [p if p.dtype == object else layouts.map_elements(b"%d".__mod__, p) for p in parts]
-    joined = [layouts.join(separator, pieces) for pieces in zip(*texts, strict=True)]
+    texts = [p if p.dtype == object else allocate.map_elements(b"%d".__mod__, p) for p in parts]
+    joined = [allocate.join(separator, pieces) for pieces in zip(*texts, strict=True)]
     return np.array(joined, object), lengths
 
 
@@ -115,7 +118,7 @@ def _hashed(column: _Column, hasher: Callable[[bytes], int]) -> _Column:
     if values.dtype != object:
         # TensorFlow hashes only the low four bytes of an integer.
         values = values.astype("<i4").view("V4")
-    return column._replace(values=layouts.map_elements(hasher, values, np.uint64))
+    return column._replace(values=allocate.map_elements(hasher, values, np.uint64))
 
 
 def _hashed_cross(columns: list[_Column], buckets: int, key: int | None) -> tuple[Array, Array]:
@@ -139,7 +142,7 @@ def _define_cross(name: str, more_inputs: str, result: str, **rules: Any) -> Cal
         f"-> output_indices: int64, output_values: {result}, output_shape: int64",
         sparse_types=_FEATURE,
         dense_types=_FEATURE,
-        shape=lambda *inputs: layouts.sparse_shapes(2),
+        shape=lambda *inputs: sparse_shapes(2),
         **rules,
     )
 
@@ -158,7 +161,7 @@ def _sparse_cross(
     internal_type: DType,
 ) -> tuple[Array, ...]:
     columns = _sparse_columns(indices, values, shapes) + _dense_columns(dense)
-    return layouts.as_sparse(*_cross(columns, out_type, num_buckets, hash_key))
+    return as_sparse(*_cross(columns, out_type, num_buckets, hash_key))
 
 
 @_define_cross("SparseCrossV2", ", sep: string", "string")
@@ -166,7 +169,7 @@ def _sparse_cross_joined(
     indices: list[Array], values: list[Array], shapes: list[Array], dense: list[Array], sep: Array
 ) -> tuple[Array, ...]:
     columns = _sparse_columns(indices, values, shapes) + _dense_columns(dense)
-    return layouts.as_sparse(*_joined_cross(columns, layouts.scalar(sep, "sep")))
+    return as_sparse(*_joined_cross(columns, checks.scalar(sep, "sep")))
 
 
 @_define_cross("SparseCrossHashed", ", num_buckets: int64, strong_hash: bool, salt: int64", "int64")
@@ -180,19 +183,19 @@ def _sparse_cross_hashed(
     salt: Array,
 ) -> tuple[Array, ...]:
     sparse_columns, dense_columns = _sparse_columns(indices, values, shapes), _dense_columns(dense)
-    if layouts.scalar(strong_hash, "strong_hash"):
+    if checks.scalar(strong_hash, "strong_hash"):
         hasher = partial(hashes.siphash, salt.ravel().tolist())
         columns = [_hashed(column, hasher) for column in sparse_columns + dense_columns]
     else:
         columns = [_hashed(column, hashes.fingerprinter()) for column in sparse_columns]
         columns += map(_fingerprinted, dense_columns)
-    buckets = layouts.scalar(num_buckets, "num_buckets")
-    return layouts.as_sparse(*_hashed_cross(columns, buckets, key=None))
+    buckets = checks.scalar(num_buckets, "num_buckets")
+    return as_sparse(*_hashed_cross(columns, buckets, key=None))
 
 
 def _ragged_cross_shape(*inputs: list[TensorSpec]) -> list[Shape]:
     ragged = [splits.shape for splits in inputs[1]]
-    dense = [layouts.splits_shape(layouts.dim(matrix, 0)) for matrix in inputs[-1]]
+    dense = [ragged_rows.splits_shape(dim(matrix, 0)) for matrix in inputs[-1]]
     return [(None,), merge((None,), *ragged, *dense)]
 
 
@@ -225,7 +228,9 @@ def _ragged_cross(
 ) -> tuple[Array, Array]:
     ragged = zip(ragged_values, ragged_splits, strict=True)
     waiting = {
-        "R": [_Column(found, layouts.lengths_of(splits, len(found))) for found, splits in ragged],
+        "R": [
+            _Column(found, ragged_rows.lengths_of(splits, len(found))) for found, splits in ragged
+        ],
         "S": _sparse_columns(indices, values, shapes),
         "D": _dense_columns(dense),
     }
@@ -233,4 +238,4 @@ def _ragged_cross(
         raise ValueError("input_order must have an R, S or D for each input")
     columns = [waiting[kind].pop(0) for kind in input_order]
     crossed, lengths = _cross(columns, out_values_type, num_buckets, hash_key)
-    return crossed, layouts.splits_of(lengths)
+    return crossed, ragged_rows.splits_of(lengths)

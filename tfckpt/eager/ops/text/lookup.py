@@ -9,7 +9,7 @@ import numpy as np
 from tfckpt.eager.core.asset_files import read_asset
 from tfckpt.eager.opdef.registry import Array, define
 from tfckpt.eager.opdef.specs import Shape, scalar_shape
-from tfckpt.eager.ops.common import sparse_and_ragged as layouts
+from tfckpt.eager.ops.common import allocate, checks
 from tfckpt.eager.ops.text.string_numbers import parser_for
 from tfckpt_formats.dtypes import DType, from_numpy
 
@@ -26,7 +26,7 @@ class Table:
             raise ValueError("value_shape must be fully known")
         self.key_dtype = key_dtype
         self.value_dtype = value_dtype
-        self.value_shape = layouts.require_room(value_shape, value_dtype)
+        self.value_shape = allocate.require_room(value_shape, value_dtype)
         self.entries: dict[Any, Any] = {}
         self.ready = False
 
@@ -59,7 +59,7 @@ class Table:
         if not self.ready:
             raise ValueError("the table is not initialized")
         _require_dtype(default, self.value_dtype, "values")
-        shape = layouts.require_room(self.shape_for(keys), self.value_dtype)
+        shape = allocate.require_room(self.shape_for(keys), self.value_dtype)
         get = self.entries.get
         if default.shape == self.value_shape:
             fallback = default.tolist()
@@ -203,7 +203,7 @@ def _remove(handle: object, keys: Array) -> None:
 
 @define("ReadFile(filename: string) -> contents: string", shape=scalar_shape, stateful=True)
 def _read_file(filename: Array) -> Array:
-    return np.array(read_asset(layouts.scalar(filename, "filename")), object)
+    return np.array(read_asset(checks.scalar(filename, "filename")), object)
 
 
 def _lines(content: bytes, count: int) -> list[bytes]:

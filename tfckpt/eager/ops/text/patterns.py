@@ -8,7 +8,7 @@ import numpy as np
 
 from tfckpt.eager.opdef.registry import Array, define
 from tfckpt.eager.opdef.specs import same_shape
-from tfckpt.eager.ops.common import sparse_and_ragged as layouts
+from tfckpt.eager.ops.common import allocate, checks
 
 _CHARACTER = re.compile(rb"[\xc2-\xf4][\x80-\xbf]+|.?", re.DOTALL)
 
@@ -56,7 +56,7 @@ def _replace(text: bytes, regex: Any, template: list[bytes | int], everywhere: b
         copied = position = previous_end = end
         if not everywhere:
             break
-    return layouts.join(b"", [*pieces, text[copied:]]) if pieces else text
+    return allocate.join(b"", [*pieces, text[copied:]]) if pieces else text
 
 
 @define("StaticRegexReplace(input: string) -> output: string", shape=same_shape)
@@ -65,7 +65,7 @@ def _static_replace(
 ) -> Array:
     regex = _compile(pattern)
     template = _template(rewrite, regex.groups)
-    return layouts.map_elements(lambda s: _replace(s, regex, template, replace_global), strings)
+    return allocate.map_elements(lambda s: _replace(s, regex, template, replace_global), strings)
 
 
 @define(
@@ -77,8 +77,8 @@ def _regex_replace(
 ) -> Array:
     return _static_replace(
         strings,
-        pattern=layouts.scalar(pattern, "pattern"),
-        rewrite=layouts.scalar(rewrite, "rewrite"),
+        pattern=checks.scalar(pattern, "pattern"),
+        rewrite=checks.scalar(rewrite, "rewrite"),
         replace_global=replace_global,
     )
 
@@ -86,9 +86,9 @@ def _regex_replace(
 @define("StaticRegexFullMatch(input: string) -> output: bool", shape=same_shape)
 def _static_full_match(strings: Array, *, pattern: bytes) -> Array:
     regex = _compile(pattern)
-    return layouts.map_elements(lambda text: bool(regex.fullmatch(text)), strings, np.bool_)
+    return allocate.map_elements(lambda text: bool(regex.fullmatch(text)), strings, np.bool_)
 
 
 @define("RegexFullMatch(input: string, pattern: string) -> output: bool", shape=same_shape)
 def _full_match(strings: Array, pattern: Array) -> Array:
-    return _static_full_match(strings, pattern=layouts.scalar(pattern, "pattern"))
+    return _static_full_match(strings, pattern=checks.scalar(pattern, "pattern"))

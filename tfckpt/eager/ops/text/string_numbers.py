@@ -8,7 +8,7 @@ import numpy as np
 
 from tfckpt.eager.opdef.registry import NUMBER, Array, define
 from tfckpt.eager.opdef.specs import same_shape, scalar_shape
-from tfckpt.eager.ops.common import sparse_and_ragged as layouts
+from tfckpt.eager.ops.common import allocate
 from tfckpt_formats.dtypes import DType
 
 
@@ -39,7 +39,7 @@ def parser_for(dtype: DType) -> Callable[[bytes], Any]:
     grad=None,
 )
 def _string_to_number(strings: Array, *, out_type: DType) -> Array:
-    return layouts.map_elements(parser_for(out_type), strings, out_type.numpy)
+    return allocate.map_elements(parser_for(out_type), strings, out_type.numpy)
 
 
 @define("AsString(input: T) -> output: string", T=f"{NUMBER} bool string", shape=same_shape)
@@ -60,14 +60,14 @@ def _as_string(
         raise ValueError("scientific and shortest cannot both be chosen")
     if fill not in (b"", b" ", b"+", b"-", b"0", b"#"):
         raise ValueError("fill must be one of ' ', '+', '-', '0' and '#'")
-    layouts.require_room([values.size, max(width, precision, 0)], np.uint8)
+    allocate.require_room([values.size, max(width, precision, 0)], np.uint8)
     if T.is_bool:
-        return layouts.map_elements(lambda truth: b"true" if truth else b"false", values)
+        return allocate.map_elements(lambda truth: b"true" if truth else b"false", values)
 
     size = b"%d" % width if width > 0 else b""
     if not inexact:
         template = b"%" + fill + size + (b"d" if T.is_integer else b"s")
-        return layouts.map_elements(template.__mod__, values)
+        return allocate.map_elements(template.__mod__, values)
     digits = b".%d" % precision if precision >= 0 else b""
     style = size + digits + (b"g" if shortest else b"e" if scientific else b"f")
 
@@ -76,8 +76,8 @@ def _as_string(
         return (b"%" + flag + style) % number
 
     if T.is_complex:
-        return layouts.map_elements(lambda z: b"(%s,%s)" % (real(z.real), real(z.imag)), values)
-    return layouts.map_elements(real, values.astype(np.float64))
+        return allocate.map_elements(lambda z: b"(%s,%s)" % (real(z.real), real(z.imag)), values)
+    return allocate.map_elements(real, values.astype(np.float64))
 
 
 def _element(value: Array) -> bytes:
@@ -102,7 +102,7 @@ def _summary(values: Array, edge: int, depth: int = 1) -> bytes:
         for row in shown or range(count)
     ]
     gap = b"\n" * (values.ndim - 1) + b" " * depth if values.ndim > 1 else b" "
-    return b"[%s]" % layouts.join(gap, parts)
+    return b"[%s]" % allocate.join(gap, parts)
 
 
 @define("StringFormat(inputs: *T) -> output: string", shape=scalar_shape)
@@ -113,4 +113,4 @@ def _string_format(
     if len(gaps) != len(inputs):
         raise ValueError(f"the template has {len(gaps)} placeholders for {len(inputs)} inputs")
     parts = [_summary(value, summarize) + gap for value, gap in zip(inputs, gaps, strict=True)]
-    return np.array(first + layouts.join(b"", parts), object)
+    return np.array(first + allocate.join(b"", parts), object)

@@ -10,8 +10,9 @@ import numpy as np
 
 from tfckpt.eager.opdef.registry import INDEX, Array, define
 from tfckpt.eager.opdef.specs import Shape, TensorSpec, same_shape
-from tfckpt.eager.ops.common import sparse_and_ragged as layouts
-from tfckpt.eager.ops.common.shape_rules import broadcast_shape, join, slice_shape
+from tfckpt.eager.ops.common import allocate, checks, ragged_rows
+from tfckpt.eager.ops.common.shape_rules import broadcast_shape, join, known, slice_shape
+from tfckpt.eager.ops.common.sparse_tensors import as_sparse, sparse_shapes
 
 Unit = Literal["BYTE", "UTF8_CHAR"]
 _CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
@@ -21,20 +22,22 @@ _CHARACTER = re.compile(rb".[\x80-\xbf]*", re.DOTALL)
 @define("StringLength(input: string) -> output: int32", shape=same_shape)
 def _length(strings: Array, *, unit: Unit = "BYTE") -> Array:
     uncounted = b"" if unit == "BYTE" else _CONTINUATION_BYTES
-    return layouts.map_elements(lambda s: len(s.translate(None, uncounted)), strings, np.int32)
+    return allocate.map_elements(lambda s: len(s.translate(None, uncounted)), strings, np.int32)
 
 
 @define("StringStrip(input: string) -> output: string", shape=same_shape)
 def _strip(strings: Array) -> Array:
-    return layouts.map_elements(bytes.strip, strings)
+    return allocate.map_elements(bytes.strip, strings)
 
 
 def _define_case(name: str, ascii: Callable[[bytes], bytes], unicode: Callable[[str], str]) -> None:
     @define(f"{name}(input: string) -> output: string", shape=same_shape)
     def change_case(strings: Array, *, encoding: Literal["", "utf-8"] = "") -> Array:
         if not encoding:
-            return layouts.map_elements(ascii, strings)
-        return layouts.map_elements(lambda s: unicode(s.decode(errors="replace")).encode(), strings)
+            return allocate.map_elements(ascii, strings)
+        return allocate.map_elements(
+            lambda s: unicode(s.decode(errors="replace")).encode(), strings
+        )
 
 
 _define_case("StringLower", bytes.lower, str.lower)
@@ -52,14 +55,14 @@ def _substr(strings: Array, starts: Array, lengths: Array, *, unit: Unit = "BYTE
 
     if starts.shape != lengths.shape:
         raise ValueError("pos and len must have the same shape")
-    layouts.require_room(np.broadcast_shapes(strings.shape, starts.shape), object)
+    allocate.require_room(np.broadcast_shapes(strings.shape, starts.shape), object)
     return np.array(np.frompyfunc(cut, 3, 1)(strings, starts, lengths), object)
 
 
 def _join_last_axis(strings: Array, separator: bytes) -> Array:
-    shape = layouts.require_room(strings.shape[:-1], object)
+    shape = allocate.require_room(strings.shape[:-1], object)
     rows = strings.reshape(math.prod(shape), strings.shape[-1]).tolist()
-    layouts.require_room([sum(map(len, strings.flat)) + len(separator) * strings.size], np.uint8)
+    allocate.require_room([sum(map(len, strings.flat)) + len(separator) * strings.size], np.uint8)
     return np.array(list(map(separator.join, rows)), object).reshape(shape)
 
 
@@ -106,7 +109,7 @@ def _reduce_join(
 
 
 def _segment_join_shape(strings: TensorSpec, ids: TensorSpec, count: TensorSpec) -> Shape:
-    return join((layouts.known(count),), slice_shape(strings.shape, ids.shape))
+    return join((known(count),), slice_shape(strings.shape, ids.shape))
 
 
 @define(
@@ -120,31 +123,31 @@ def _segment_join(strings: Array, ids: Array, count: Array, *, separator: bytes 
     if strings.shape[: ids.ndim] != ids.shape:
         raise ValueError("the shape of the inputs must start with that of segment_ids")
     inner = strings.shape[ids.ndim :]
-    result = layouts.filled([layouts.scalar(count, "num_segments"), *inner], object)
-    layouts.require_below(ids, len(result), "segment_ids")
+    result = allocate.filled([checks.scalar(count, "num_segments"), *inner], object)
+    checks.require_below(ids, len(result), "segment_ids")
     groups = defaultdict(list)
     for index, text in np.ndenumerate(strings):
         place = (ids[index[: ids.ndim]], *index[ids.ndim :])
         if text or place in groups:  # TensorFlow skips empty strings at the start.
             groups[place].append(text)
     for place, group in groups.items():
-        result[place] = layouts.join(separator, group)
+        result[place] = allocate.join(separator, group)
     return result
 
 
 def _tokens(strings: Array, split: Callable[[bytes], list[bytes]]) -> tuple[Array, ...]:
-    layouts.require_rank(strings, 1, "the input")
-    return layouts.as_sparse(*layouts.flatten(list(map(split, strings.tolist())), object))
+    checks.require_rank(strings, 1, "the input")
+    return as_sparse(*ragged_rows.flatten(list(map(split, strings.tolist())), object))
 
 
 @define(
     "StringSplit(input: string, delimiter: string) -> indices: int64, values: string, shape: int64",
-    shape=lambda *inputs: layouts.sparse_shapes(2),
+    shape=lambda *inputs: sparse_shapes(2),
 )
 def _split_at_any(
     strings: Array, delimiter: Array, *, skip_empty: bool = True
 ) -> tuple[Array, ...]:
-    marks = layouts.scalar(delimiter, "delimiter")
+    marks = checks.scalar(delimiter, "delimiter")
     to_first_mark = bytes.maketrans(marks, marks[:1] * len(marks))
 
     def split(text: bytes) -> list[bytes]:
@@ -158,10 +161,10 @@ def _split_at_any(
 
 @define(
     "StringSplitV2(input: string, sep: string) -> indices: int64, values: string, shape: int64",
-    shape=lambda *inputs: layouts.sparse_shapes(2),
+    shape=lambda *inputs: sparse_shapes(2),
 )
 def _split(strings: Array, sep: Array, *, maxsplit: int = -1) -> tuple[Array, ...]:
-    separator = layouts.scalar(sep, "sep") or None
+    separator = checks.scalar(sep, "sep") or None
 
     def split(text: bytes) -> list[bytes]:
         parts = text.split(separator, maxsplit) if maxsplit else [text]
@@ -190,13 +193,13 @@ def _ngrams(
 ) -> tuple[Array, Array]:
     if min(ngram_widths, default=1) < 1:
         raise ValueError("ngram_widths must be positive")
-    rows = layouts.rows_of(data, splits)
+    rows = ragged_rows.rows_of(data, splits)
     if not data.size:
         return data, np.zeros_like(splits)
     margins = [width - 1 if pad_width < 0 else min(pad_width, width - 1) for width in ngram_widths]
     longest = max(map(len, [left_pad, right_pad, *data.flat])) + len(separator) + 1
     padded_size = data.size + 2 * len(rows) * max([*margins, pad_width, 0])
-    layouts.require_room([padded_size, max(sum(ngram_widths), 1), longest], np.uint8)
+    allocate.require_room([padded_size, max(sum(ngram_widths), 1), longest], np.uint8)
 
     def pad(tokens: list[bytes], margin: int) -> list[bytes]:
         return [left_pad] * margin + tokens + [right_pad] * margin
@@ -210,5 +213,5 @@ def _ngrams(
             return [separator.join(pad(tokens, pad_width))]
         return found
 
-    values, lengths = layouts.flatten(list(map(ngrams, rows)), object)
-    return values, layouts.splits_of(lengths)
+    values, lengths = ragged_rows.flatten(list(map(ngrams, rows)), object)
+    return values, ragged_rows.splits_of(lengths)

@@ -8,8 +8,8 @@ import numpy as np
 
 from tfckpt.eager.opdef.registry import INDEX, Array, define
 from tfckpt.eager.opdef.specs import Shape, TensorSpec, same_shape
-from tfckpt.eager.ops.common import sparse_and_ragged as layouts
-from tfckpt.eager.ops.common.shape_rules import product
+from tfckpt.eager.ops.common import allocate, ragged_rows
+from tfckpt.eager.ops.common.shape_rules import dim, product
 
 Errors = Literal["strict", "replace", "ignore"]
 OutputEncoding = Literal["UTF-8", "UTF-16-BE", "UTF-32-BE"]
@@ -68,7 +68,7 @@ def _encode(points: list[int], encoding: str, errors: Errors, replacement: int) 
 
 
 def _splits_shape(strings: TensorSpec) -> Shape:
-    return layouts.splits_shape(None if strings.shape is None else product(strings.shape))
+    return ragged_rows.splits_shape(None if strings.shape is None else product(strings.shape))
 
 
 def _define_decode(name: str, more_outputs: list[str]) -> None:
@@ -89,8 +89,8 @@ def _define_decode(name: str, more_outputs: list[str]) -> None:
     ) -> tuple[Array, ...]:
         options = _codec(input_encoding), errors, replacement_char, replace_control_characters
         rows = [list(_characters(text, *options)) for text in strings.flat]
-        pairs, lengths = layouts.flatten(rows, (np.int64, 2))
-        return layouts.splits_of(lengths), *pairs.T[: 1 + len(more_outputs)]
+        pairs, lengths = ragged_rows.flatten(rows, (np.int64, 2))
+        return ragged_rows.splits_of(lengths), *pairs.T[: 1 + len(more_outputs)]
 
 
 _define_decode("UnicodeDecode", [])
@@ -98,7 +98,7 @@ _define_decode("UnicodeDecodeWithOffsets", ["char_to_byte_starts: int64"])
 
 
 def _encode_shape(points: TensorSpec, splits: TensorSpec) -> Shape:
-    count = layouts.dim(splits, 0)
+    count = dim(splits, 0)
     return (count and count - 1,)
 
 
@@ -115,7 +115,7 @@ def _unicode_encode(
     errors: Errors = "replace",
     replacement_char: int = _REPLACEMENT,
 ) -> Array:
-    rows = layouts.rows_of(points, splits)
+    rows = ragged_rows.rows_of(points, splits)
     return np.array(
         [_encode(row, output_encoding, errors, replacement_char) for row in rows], object
     )
@@ -137,4 +137,4 @@ def _transcode(
         points = [point for point, _ in _characters(text, *options)]
         return _encode(points, output_encoding, errors, replacement_char)
 
-    return layouts.map_elements(transcode, strings)
+    return allocate.map_elements(transcode, strings)
