@@ -6,6 +6,7 @@ import numpy as np
 
 from support.op_table import strings
 from tfckpt import eager
+from tfckpt.eager.opdef import registry
 
 TOLERANCES = {"float16": 4e-3, "bfloat16": 3e-2, "float64": 1e-7, "complex128": 1e-7}
 SINGLE_TOLERANCE = 2e-5
@@ -32,7 +33,7 @@ def as_array(value):
 
 def as_inputs(op, inputs):
     """Arrays, in a list for each list input."""
-    args = eager.registry.find(op).inputs
+    args = registry.find(op).inputs
     return [
         list(map(as_array, value)) if arg.is_list else as_array(value)
         for arg, value in zip(args, inputs, strict=True)
