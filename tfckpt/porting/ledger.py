@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from tfckpt.porting import layouts
+from tfckpt.porting import layouts, spelling
 from tfckpt_formats.core.boxes import Shape
 from tfckpt_formats.core.checkpoint import Checkpoint
 from tfckpt_formats.core.stored_tensor import StoredTensor
@@ -97,7 +97,8 @@ class Plan:
         if name in self.ported:
             raise InvalidArgumentError(
                 f"{self.checkpoint.path}: {some_of(self.ported[name].keys + weight.keys)} would "
-                f"all become {name!r}. Give them different names, or leave one out (--exclude)."
+                f"all become {name!r}. Give them different names, or leave one out "
+                f"({spelling.named('exclude')})."
             )
         self.ported[name] = weight
         for key in weight.keys:

@@ -9,7 +9,7 @@ from tfckpt.names.slots import moving_averages
 from tfckpt.porting.ledger import Plan
 from tfckpt_formats.core.checkpoint import VARIABLE_VALUE, Checkpoint, is_bookkeeping
 from tfckpt_formats.core.stored_tensor import StoredTensor
-from tfckpt_formats.errors import MissingTensorError
+from tfckpt_formats.errors import MissingTensorError, option
 
 _COUNTER = re.compile(
     r"(global_step|save_counter|(good|bad)_steps|(current_)?loss_scale|learning_rate)(_\d+)?"
@@ -49,7 +49,7 @@ def _settle_averages(plan: Plan, use_ema: bool) -> None:
     if use_ema and not averages:
         raise MissingTensorError(
             f"{plan.checkpoint.path}: it holds no moving averages of its weights, "
-            f"such as NAME{EMA_SUFFIX}. Port it without --use-ema."
+            f"such as NAME{EMA_SUFFIX}. Port it without {option('--use-ema', 'use_ema=True')}."
         )
     if use_ema:
         plan.substitute(averages, "replaced by their moving averages")
@@ -57,7 +57,8 @@ def _settle_averages(plan: Plan, use_ema: bool) -> None:
         plan.drop(averages.values(), "moving averages")
         plan.note(
             f"The checkpoint has moving averages for {len(averages):,} of its weights, and they "
-            "often score better. --use-ema ports them in the weights' place."
+            f"often score better. {option('--use-ema', 'use_ema=True (--use-ema)')} ports them in "
+            "the weights' place."
         )
 
 

@@ -1,12 +1,13 @@
 """Writing a port: its weights and, for transformers, the small files beside them."""
 
+from tfckpt.porting import spelling
 from tfckpt.porting.ledger import Plan, PortReport
 from tfckpt.porting.read_ahead import read_ahead
 from tfckpt.support.progress import Progress
 from tfckpt.writing.restorability import require_saved_model_loads
 from tfckpt.writing.save import Destination
 from tfckpt_formats.core.checkpoint import Checkpoint
-from tfckpt_formats.errors import AlreadyExistsError, InvalidArgumentError
+from tfckpt_formats.errors import AlreadyExistsError, InvalidArgumentError, option
 from tfckpt_formats.registry import format_to_write
 from tfckpt_formats.storage import Location
 
@@ -17,7 +18,10 @@ class PortOutput:
     def __init__(self, target: Location, to: str | None, format: str | None, sync: bool) -> None:
         self._target, self._sync = target, sync
         if format and to in ("transformers", "keras3"):
-            raise InvalidArgumentError(f"--to {to} has a format of its own, so leave --format out")
+            raise InvalidArgumentError(
+                f"{spelling.given('to', to)} has a format of its own, "
+                f"so leave {spelling.named('format')} out"
+            )
         if to == "transformers":
             if target.is_file() or target.name.endswith(".safetensors"):
                 raise InvalidArgumentError(f"{target}: transformers loads a folder. Name one.")
@@ -39,7 +43,7 @@ class PortOutput:
             weights.require_free()
             if taken := next((file for file in beside if file.is_file()), None):
                 raise AlreadyExistsError(
-                    f"{taken}: it exists. Replace it with --force (force=True)."
+                    f"{taken}: it exists. Replace it with {option('--force', 'force=True')}."
                 )
         if beside and (stale := self._target.child("tokenizer.json")).is_file():
             plan.note(f"transformers prefers {stale} to a vocabulary. Delete it if it is old.")

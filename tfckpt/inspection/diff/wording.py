@@ -62,5 +62,6 @@ def _values(change: ValueChange) -> str:
 
 def _shown(value: object) -> str:
     if isinstance(value, bytes):
-        return repr(value[:_MOST_SHOWN_BYTES]) + "..." * (len(value) > _MOST_SHOWN_BYTES)
+        start = repr(value[:_MOST_SHOWN_BYTES])
+        return f"{start}..." if len(value) > _MOST_SHOWN_BYTES else start
     return f"{value:.9g}" if isinstance(value, float | complex) else str(value)

@@ -1,1 +1,4 @@
-"""The HTML report. Python gathers the data; the files in `assets` draw it."""
+"""`report`: one HTML page about a checkpoint.
+
+Start at `page.py`. `content.py` gathers the data, and the files in `assets/` draw it.
+"""

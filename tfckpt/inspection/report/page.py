@@ -16,7 +16,7 @@ from tfckpt.reading.listing import listing
 from tfckpt.reading.source import Source, opened
 from tfckpt.support.batching import stage
 from tfckpt.support.progress import Progress
-from tfckpt_formats.errors import AlreadyExistsError, InvalidArgumentError
+from tfckpt_formats.errors import AlreadyExistsError, InvalidArgumentError, option
 from tfckpt_formats.storage import Location, PathLike, StorageOptions, location_of
 
 _SCRIPTS = ("basics.js", "charts.js", "table.js", "treemap.js", "page.js")
@@ -86,7 +86,9 @@ def _require_free(target: Location, force: bool) -> None:
         example = target.child("report.html")
         raise InvalidArgumentError(f"{target}: this is a folder. Give a name, as in {example}")
     if target.is_file() and not force:
-        raise AlreadyExistsError(f"{target}: it exists. Replace it with --force (force=True).")
+        raise AlreadyExistsError(
+            f"{target}: it exists. Replace it with {option('--force', 'force=True')}."
+        )
 
 
 def _page(summary: dict[str, Any], rows: Iterable[list[Any]]) -> Iterator[str]:

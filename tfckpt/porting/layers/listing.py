@@ -101,7 +101,7 @@ def layers_by_scope(plan: Plan, without: list[Weight]) -> list[Layer]:
 
 def _natural_order(name: str) -> list[tuple[int, str]]:
     parts = enumerate(re.split(r"(\d+)", name))
-    return [(len(part) * (place % 2), part) for place, part in parts]
+    return [(len(part) if place % 2 else 0, part) for place, part in parts]
 
 
 def _scope_and_role(name: str, weight: Weight) -> tuple[str, str]:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 
+from tfckpt.porting import spelling
 from tfckpt.porting.layers.tree import Layer
 from tfckpt.porting.ledger import Plan
 from tfckpt.porting.to_keras.variables import add_variables, note_order, own_variables
@@ -44,7 +45,7 @@ class _Placer:
             attributes["layers"] = Layer(members=layer.sublayers(), is_container=True)
             self._plan.note(
                 "a subclassed model. Its Keras 3 class needs the same attributes, set in the same "
-                "order; if it differs, give --like.",
+                f"order; if it differs, give {spelling.named('like')}.",
                 layer.name,
             )
         for edge in sorted(attributes, key=lambda edge: (edge.startswith("_"), edge)):

@@ -1,5 +1,6 @@
 """From a model's layers to the datasets of a `.weights.h5`."""
 
+from tfckpt.porting import spelling
 from tfckpt.porting.layers.listing import layers_by_scope
 from tfckpt.porting.layers.tree import Layer
 from tfckpt.porting.ledger import Plan
@@ -19,12 +20,14 @@ def plan_keras(plan: Plan, model: Layer, like: Location | None) -> None:
         _fit_template(plan, model, like)
     elif model.class_name:
         place_by_class(plan, model)
-        plan.require_complete("Leave them out with --exclude, or give a template with --like.")
+        exclude, template = spelling.named("exclude"), spelling.named("like")
+        plan.require_complete(f"Leave them out with {exclude}, or give a template with {template}.")
     else:
         raise InvalidArgumentError(
             f"{plan.checkpoint.path}: only a Keras 2 SavedModel tells its layers' classes, which "
             "Keras 3 files the weights by. Build the model in Keras 3, call "
-            'model.save_weights("template.weights.h5"), and add --like template.weights.h5.'
+            'model.save_weights("template.weights.h5"), and add '
+            f"{spelling.given('like', 'template.weights.h5')}."
         )
 
 
@@ -37,6 +40,8 @@ def _fit_template(plan: Plan, model: Layer, like: Location) -> None:
     more = f" and {len(unfilled) - _MOST_LISTED:,} more" if unfilled[_MOST_LISTED:] else ""
     lack = f"Nothing fills {', '.join(unfilled[:_MOST_LISTED])}{more}. " if unfilled else ""
     check = f"Check that {like} is of the same model"
-    plan.require_complete(f"{lack}{check}, or leave the tensors out with --exclude.")
+    plan.require_complete(
+        f"{lack}{check}, or leave the tensors out with {spelling.named('exclude')}."
+    )
     if unfilled:
         raise UnsupportedError(f"{plan.checkpoint.path}: it has too few layers. {lack}{check}.")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from tfckpt.porting import layouts
+from tfckpt.porting import layouts, spelling
 from tfckpt.porting.layers.tree import Layer
 from tfckpt.porting.ledger import Weight
 from tfckpt.porting.to_torch.modules import (
@@ -16,6 +16,7 @@ from tfckpt.porting.to_torch.modules import (
     setting,
     shape_of,
 )
+from tfckpt_formats.errors import option
 
 _CELL = re.compile(r"(\w*_)?cell(_\d+)?|\w+Cell")
 _STACK = re.compile(r"cells|stacked_rnn_cells(_\d+)?|multi_rnn_cell|MultiRNNCell")
@@ -71,7 +72,7 @@ def joined(cells: Sequence[tuple[Position, Cell]]) -> dict[str, Module]:
     if len(kinds) > 1 or not (is_stack or is_pair):
         return {position.own_name: _single(position, cell) for position, cell in cells}
     tensors = {
-        f"{name}_l{position.depth or 0}{'_reverse' * bool(position.backward)}": weight
+        f"{name}_l{position.depth or 0}{'_reverse' if position.backward else ''}": weight
         for position, cell in sorted(cells, key=lambda placed: placed[0][1:])
         for name, weight in cell.tensors.items()
     }
@@ -104,9 +105,12 @@ def gru(layer: Layer) -> Cell:
     bias = layer.weights.get("bias")
     resets_after = len(bias.shape) == 2 if bias else setting(layer, "reset_after", bool)
     if resets_after is None:
+        remedy = option(
+            "--set reset_after=true", 'settings={"reset_after": True} (--set reset_after=true)'
+        )
         raise NoEquivalentError(
             "a GRU without biases does not show whether it has reset_after=True, which nn.GRU "
-            "needs. If it has, add --set reset_after=true"
+            f"needs. If it has, add {remedy}"
         )
     if not resets_after:
         raise NoEquivalentError(
@@ -148,7 +152,7 @@ def tf1_lstm(layer: Layer) -> Cell:
         forget_bias = 0.0 if "cudnn_compatible" in layer.name else 1.0
         notes.append(
             f"forget_bias is not stored, and the default of {forget_bias} was added to the bias. "
-            "For another, add --set forget_bias=N."
+            f"For another, add {spelling.setting('forget_bias', 'N')}."
         )
     into, new, forget, out = layer.weights["bias"].split([units] * 4)
     raised = forget._replace(tensor=layouts.plus(forget.tensor, forget_bias))

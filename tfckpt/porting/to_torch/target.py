@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from tfckpt.names.globs import matcher
+from tfckpt.porting import spelling
 from tfckpt.porting.layers.listing import ROLES
 from tfckpt.porting.layers.tree import Layer
 from tfckpt.porting.ledger import Plan
@@ -14,7 +15,7 @@ from tfckpt.porting.to_torch.composites import with_parts_joined
 from tfckpt.porting.to_torch.kinds import kind_of
 from tfckpt.porting.to_torch.modules import Module, NoEquivalentError
 from tfckpt.porting.to_torch.recurrent import Cell, Position
-from tfckpt_formats.errors import InvalidArgumentError, some_of, suggest
+from tfckpt_formats.errors import option, some_of, suggest
 
 _PORTS: dict[str, Callable[[Layer], Module | Cell]] = {
     "dense": feedforward.dense,
@@ -42,10 +43,6 @@ _SETTINGS: dict[str, tuple[Callable[[Any], bool], str]] = {
     "reset_after": (lambda value: type(value) is bool, "true or false"),
     "transposed": (lambda value: type(value) is bool, "true or false"),
 }
-_WAY_OUT = (
-    "Leave them out with --exclude, place them with --rules, or say what a layer is with "
-    "--set 'LAYER.kind=KIND' (the kind `parameter` copies its tensors as they are)."
-)
 
 
 def plan_torch(plan: Plan, layers: list[Layer], settings: Mapping[str, Any]) -> None:
@@ -67,8 +64,17 @@ def plan_torch(plan: Plan, layers: list[Layer], settings: Mapping[str, Any]) -> 
         joined = recurrent.joined(rnns[path]) if path in rnns else {}
         for name, module in (*((path, module) for module in modules), *joined.items()):
             _add(plan, _dotted(name), module)
-    plan.require_complete(_WAY_OUT)
+    plan.require_complete(_way_out())
     _note_channels(plan)
+
+
+def _way_out() -> str:
+    kind = option("--set 'LAYER.kind=KIND'", 'settings={"LAYER.kind": KIND}')
+    return (
+        f"Leave them out with {spelling.named('exclude')}, place them with "
+        f"{spelling.named('rules')}, or say what a layer is with {kind} "
+        "(the kind `parameter` copies its tensors as they are)."
+    )
 
 
 def _dotted(path: str) -> str:
@@ -81,17 +87,17 @@ def _apply_settings(layers: list[Layer], settings: Mapping[str, Any]) -> None:
         glob, _, key = spelled.rpartition(".")
         if key not in _SETTINGS:
             hint = suggest(key, _SETTINGS) or f" The settings are {', '.join(_SETTINGS)}."
-            raise InvalidArgumentError(f"--set: a layer has no setting {key!r}.{hint}")
+            raise spelling.bad_setting(f"a layer has no setting {key!r}.{hint}")
         accepts, expected = _SETTINGS[key]
         if not accepts(value):
-            raise InvalidArgumentError(f"--set: {spelled} is {value!r}; it must be {expected}.")
+            raise spelling.bad_setting(f"{spelled} is {value!r}; it must be {expected}.")
         pattern = _dotted(glob) or "*"
         tests = matcher(pattern), matcher(f"{pattern}.*cell*")
         chosen = [each for each in layers if any(test(_dotted(each.name)) for test in tests)]
         if not chosen:
             names = [_dotted(layer.name) for layer in layers]
             hint = suggest(pattern, names) or f" The layers are {some_of(names)}."
-            raise InvalidArgumentError(f"--set: {glob!r} matches no layer.{hint}")
+            raise spelling.bad_setting(f"{glob!r} matches no layer.{hint}")
         for layer in chosen:
             layer.config = layer.config | {key: value}
 
@@ -109,7 +115,8 @@ def _ported(plan: Plan, layer: Layer) -> Module | Cell | None:
         plan.refuse(layer.weights.values(), f"{subject}: {refusal}")
         return None
     if doubt:
-        result.notes.insert(0, f"taken for {kind}, but {doubt}. --set LAYER.kind=KIND settles it.")
+        remedy = spelling.setting("LAYER.kind", "KIND")
+        result.notes.insert(0, f"taken for {kind}, but {doubt}. {remedy} settles it.")
     return result
 
 
@@ -128,5 +135,6 @@ def _note_channels(plan: Plan) -> None:
         if any(made.startswith("nn.Linear") for made in calls):
             plan.note(
                 "A dense layer after Flatten expects channels last. Move them there before you "
-                "flatten, or reorder its weights with --set LAYER.flattened_channels=N."
+                "flatten, or reorder its weights with "
+                f"{spelling.setting('LAYER.flattened_channels', 'N')}."
             )

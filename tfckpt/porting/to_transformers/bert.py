@@ -3,6 +3,7 @@
 import re
 from typing import Any, NamedTuple
 
+from tfckpt.porting import spelling
 from tfckpt.porting.ledger import Plan
 from tfckpt.porting.rules.apply import apply_rules
 from tfckpt.porting.rules.parse import shipped_rules
@@ -55,7 +56,7 @@ def port(plan: Plan, config: Config, scope: str) -> None:
     config.load(("bert_config.json", "config.json"), {})
     if any(key.startswith(f"{scope}bert/") for key in plan.waiting):
         apply_rules(shipped_rules("bert"), plan, scope)
-    plan.require_complete(folder.WAY_OUT)
+    plan.require_complete(folder.way_out())
     architecture = _choose_architecture(plan, config)
     sizes = _measure(plan)
     config.require_known([*_SETTINGS, *_CARRIED, *sizes])
@@ -85,14 +86,15 @@ def _choose_architecture(plan: Plan, config: Config) -> str:
     chosen = str(chosen[0] if isinstance(chosen, list) and chosen else chosen)
     if chosen not in _ARCHITECTURES:
         hint = suggest(chosen, _ARCHITECTURES) or f" Choose from {', '.join(_ARCHITECTURES)}."
-        raise InvalidArgumentError(f"--set: there is no architecture {chosen!r}.{hint}")
+        raise spelling.bad_setting(f"there is no architecture {chosen!r}.{hint}")
     unused = tuple(present - _ARCHITECTURES[chosen].parts)
     for name in [name for name in plan.ported if name.startswith(unused)]:
         plan.withdraw(name, f"not part of {chosen}")
     if chosen == "BertForSequenceClassification" and "architectures" not in config.settings:
         plan.note(
             "output_weights is taken to classify whole texts. If it labels each token, add "
-            "--set architectures=BertForTokenClassification."
+            + spelling.setting("architectures", '"BertForTokenClassification"')
+            + "."
         )
     return chosen
 
@@ -177,9 +179,9 @@ def _add_tokenizer(plan: Plan, config: Config, sizes: dict[str, int]) -> None:
     if not isinstance(lowers, bool):
         lowers = not _CAPITALISED_WORD.search("\n".join(tokens))
         plan.note(
-            f"vocab.txt has {'no ' * lowers}words with capitals, so the tokenizer "
+            f"vocab.txt has {'no ' if lowers else ''}words with capitals, so the tokenizer "
             f"{'lower-cases text' if lowers else 'keeps case'}. "
-            f"If that is wrong, add --set do_lower_case={str(not lowers).lower()}."
+            f"If that is wrong, add {spelling.setting('do_lower_case', str(not lowers))}."
         )
     plan.files["vocab.txt"] = encode_lines(tokens)
     plan.files["tokenizer_config.json"] = encode_json(

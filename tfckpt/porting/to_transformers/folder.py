@@ -4,13 +4,13 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from tfckpt.porting import spelling
 from tfckpt.porting.ledger import Plan
 from tfckpt.porting.text_files import encode_json, read_json_object
 from tfckpt_formats.core.boxes import Shape
-from tfckpt_formats.errors import InvalidArgumentError, UnsupportedError, some_of, suggest
+from tfckpt_formats.errors import InvalidArgumentError, UnsupportedError, option, some_of, suggest
 from tfckpt_formats.storage import Location
 
-WAY_OUT = "Leave them out with --exclude, or give them a place with --rules."
 _ACTIVATIONS = ("gelu", "gelu_new", "gelu_pytorch_tanh", "relu", "silu", "swish", "tanh", "linear")
 _TYPE_NAMES = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
 
@@ -69,9 +69,10 @@ class Config:
     def require_agrees(self, measured: Mapping[str, int]) -> None:
         for key, size in measured.items():
             if self.get(key, int) not in (None, size):
-                way_out = f"If this is the right config all the same, add --set {key}={size}."
+                override = spelling.setting(key, str(size))
+                advice = f"If this is the right config all the same, add {override}."
                 cause = f"the checkpoint's tensors make it {size}."
-                raise self._mistake(key, cause if key in self.settings else f"{cause} {way_out}")
+                raise self._mistake(key, cause if key in self.settings else f"{cause} {advice}")
 
     def head_count(self, key: str, width: int, path: str, usual_file: str) -> int:
         heads: int | None = self.get(key, int)
@@ -80,16 +81,23 @@ class Config:
             usual = f" (the published models of this width have {width // 64})"
             raise InvalidArgumentError(
                 f"{path}: shapes cannot tell the number of attention heads, and {lack}. Name the "
-                f"file with --config, or give --set {key}=N{'' if width % 64 else usual}."
+                f"file with {spelling.named('config')}, or give {spelling.setting(key, 'N')}"
+                f"{'' if width % 64 else usual}."
             )
         if heads < 1 or width % heads:
             raise self._mistake(key, f"it must divide the model's width, {width}.")
         return heads
 
     def _mistake(self, key: str, cause: str) -> InvalidArgumentError:
-        origin = "--set" if key in self.settings else self.file
+        origin = option("--set", "settings") if key in self.settings else self.file
         value = self.settings.get(key, self._stored.get(key))
         return InvalidArgumentError(f"{origin}: {key} is {value!r}, but {cause}")
+
+
+def way_out() -> str:
+    """What to do about tensors that the model has no place for."""
+    exclude, rules = spelling.named("exclude"), spelling.named("rules")
+    return f"Leave them out with {exclude}, or give them a place with {rules}."
 
 
 def matrix_shape(plan: Plan, name: str) -> Shape:
@@ -120,7 +128,7 @@ def require_exactly(plan: Plan, expected: Mapping[str, Shape], architecture: str
     extra = [weight for name, weight in plan.ported.items() if name not in expected]
     if extra:
         keys = some_of(key for weight in extra for key in weight.keys)
-        raise UnsupportedError(f"{start}: there is no place for {keys}. {WAY_OUT}")
+        raise UnsupportedError(f"{start}: there is no place for {keys}. {way_out()}")
     for name, weight in plan.ported.items():
         if weight.shape != expected[name] or not weight.tensor.dtype.is_floating:
             raise UnsupportedError(

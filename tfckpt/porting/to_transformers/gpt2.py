@@ -28,7 +28,7 @@ def port(plan: Plan, config: Config, scope: str) -> None:
     config.load(("hparams.json", "config.json"), _ALIASES)
     if any(key.startswith(f"{scope}model/") for key in plan.waiting):
         apply_rules(shipped_rules("gpt2"), plan, scope)
-    plan.require_complete(folder.WAY_OUT)
+    plan.require_complete(folder.way_out())
     sizes = _measure(plan)
     config.require_known(["n_head", "activation_function", *_CARRIED, *sizes])
     folder.require_exactly(plan, _shapes(sizes), _ARCHITECTURE)

@@ -1,5 +1,6 @@
 """Recognising the model by its names."""
 
+from tfckpt.porting import spelling
 from tfckpt.porting.ledger import Plan
 from tfckpt.porting.to_transformers import bert, gpt2
 from tfckpt.porting.to_transformers.folder import Config
@@ -19,12 +20,12 @@ def plan_transformers(plan: Plan, config: Config) -> None:
         raise UnsupportedError(
             f"{plan.checkpoint.path}: this is neither an original BERT nor GPT-2 checkpoint: it "
             f"has no {' or '.join(map(repr, _MODELS))}. "
-            "Port other models with --rules or --to torch."
+            f"Port other models with {spelling.named('rules')} or {spelling.given('to', 'torch')}."
         )
     if len(found) > 1:
         raise UnsupportedError(
             f"{plan.checkpoint.path}: it holds several models, at {some_of(found)}. "
-            "Leave out all but one with --exclude."
+            f"Leave out all but one with {spelling.named('exclude')}."
         )
     ((key, landmark),) = found.items()
     _MODELS[landmark](plan, config, key.removesuffix(landmark))
