@@ -1,61 +1,106 @@
 """The formats: each is one reader and one writer of a `Checkpoint`, imported on first use."""
 
+from __future__ import annotations
+
 import importlib
 import posixpath
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple, Protocol, cast
+from collections.abc import Sequence
+from typing import Any, NamedTuple, cast
 
 from tfckpt_formats.core.checkpoint import Checkpoint
+from tfckpt_formats.core.protocols import (
+    IncrementalWriter,
+    Output as Output,
+    Reader,
+    ShardPlan,
+    SliceWriter,
+    Writer,
+)
+from tfckpt_formats.core.read_plan import Array
 from tfckpt_formats.core.stored_tensor import StoredTensor
-from tfckpt_formats.errors import InvalidArgumentError, suggest
-from tfckpt_formats.storage import Location, Staging
-
-
-@dataclass(frozen=True)
-class Output:
-    """Where and how a writer writes."""
-
-    target: Location
-    staging: Staging
-    max_shard_size: int | None = None
-    advance: Callable[[int], None] = lambda done: None  # Told the bytes of each chunk written.
-
-
-class Reader(Protocol):
-    def read(self, location: Location, /, *, verify: bool) -> Checkpoint: ...
-
-
-class Writer(Protocol):
-    def refusal(self, tensor: StoredTensor, /) -> str | None:
-        """Why the format cannot hold a tensor, such as "its dtype is bfloat16"."""
-
-    def occupied(self, target: Location, /) -> Location | None:
-        """A file that a write to this path would replace."""
-
-    def write(self, checkpoint: Checkpoint, output: Output, /) -> Location:
-        """Write and publish, and return the path to open. No tensor has a refusal."""
+from tfckpt_formats.errors import InvalidArgumentError, option, suggest
+from tfckpt_formats.storage import Location
 
 
 class Format(NamedTuple):
+    """A format's traits, and where its code is: `module` or `module:name`, in this package."""
+
     name: str
-    reading: str  # Modules of this package.
+    reading: str
     writing: str | None = None
     suffixes: tuple[str, ...] = ()  # Those that choose it for writing.
     can_shard: bool = False
+    is_tensorflow: bool = False  # TensorFlow restores it, and a state file can list it.
+    is_bundle: bool = False  # It is a prefix of several files, as a SavedModel's variables are.
+    is_slice_table: bool = False  # Each file lists its own slices, and a pattern unites files.
+    # What only some formats can do. The method that uses each is below.
+    quick_listing: str | None = None
+    bulk_reading: str | None = None
+    file_listing: str | None = None
+    incremental_writing: str | None = None
+    shard_planning: str | None = None
+    slice_writing: str | None = None
 
     def reader(self) -> Reader:
-        return cast(Reader, importlib.import_module(f"tfckpt_formats.{self.reading}"))
+        return cast(Reader, _code(self.reading))
 
     def writer(self) -> Writer:
-        return cast(Writer, importlib.import_module(f"tfckpt_formats.{self.writing}"))
+        return cast(Writer, _code(self.writing))
+
+    def list_shapes(self, location: Location) -> list[tuple[str, list[int]]] | None:
+        """Names and shapes, where that is quicker than opening the checkpoint."""
+        return _code(self.quick_listing)(location) if self.quick_listing else None
+
+    def files_of(self, location: Location) -> list[Location]:
+        return _code(self.file_listing)(location) if self.file_listing else [location]
+
+    def incremental_writer(self, output: Output) -> IncrementalWriter | None:
+        return _code(self.incremental_writing)(output) if self.incremental_writing else None
+
+    def shard_plan(
+        self, checkpoint: Checkpoint, target: Location, max_shard_size: int | None, task_bytes: int
+    ) -> ShardPlan:
+        """`task_bytes` is the size of a file, where the format may choose it."""
+        plan = _code(self.shard_planning)(checkpoint, target, max_shard_size, task_bytes)
+        return cast(ShardPlan, plan)
+
+    def slice_writer(self) -> SliceWriter:
+        return cast(SliceWriter, _code(self.slice_writing))
 
 
+def _code(place: str | None) -> Any:
+    module, _, name = str(place).partition(":")
+    imported = importlib.import_module(f"tfckpt_formats.{module}")
+    return getattr(imported, name) if name else imported
+
+
+BUNDLE = Format(
+    "v2",
+    "v2.read",
+    "v2.write",
+    can_shard=True,
+    is_tensorflow=True,
+    is_bundle=True,
+    quick_listing="v2.read:shapes",
+    bulk_reading="v2.small_tensors:read_small",
+    file_listing="v2.publish:files_of",
+    incremental_writing="v2.write:BundleBuilder",
+    shard_planning="v2.shard_plan:BundlePlan",
+    slice_writing="v2.shard_plan",
+)
 FORMATS = {
     known.name: known
     for known in (
-        Format("v2", "v2.read", "v2.write", can_shard=True),
-        Format("v1", "v1.read", "v1.write", can_shard=True),
+        BUNDLE,
+        Format(
+            "v1",
+            "v1.read",
+            "v1.write",
+            can_shard=True,
+            is_tensorflow=True,
+            is_slice_table=True,
+            file_listing="v1.read:files_of",
+        ),
         Format("hdf5", "interchange.hdf5.read", "interchange.hdf5.write", (".h5", ".hdf5")),
         Format("npz", "interchange.npz", "interchange.npz", (".npz",)),
         Format(
@@ -64,6 +109,7 @@ FORMATS = {
             "interchange.safetensors",
             (".safetensors", ".safetensors.index.json"),
             can_shard=True,
+            shard_planning="interchange.safetensors:SafetensorsPlan",
         ),
         Format(
             "torch",
@@ -91,6 +137,20 @@ _OFTEN_MISSPELLED = (".safetensors", ".hdf5", ".npz")
 _NOT_WRITTEN = (".pb", ".pbtxt", ".json", ".onnx", ".tflite", ".gguf", ".zip", ".gz", ".tar")
 
 
+def format_of(checkpoint: Checkpoint) -> Format:
+    """Values that came from no file have a format with no traits."""
+    return FORMATS.get(checkpoint.format) or Format(checkpoint.format, reading="")
+
+
+def read_many(tensors: Sequence[StoredTensor]) -> list[Array | None]:
+    """The value of each tensor that its format could read in bulk, and None for the others."""
+    values: list[Array | None] = [None] * len(tensors)
+    for known in FORMATS.values():
+        if known.bulk_reading:
+            _code(known.bulk_reading)(tensors, values)
+    return values
+
+
 def format_to_write(target: Location, name: str | None) -> Format:
     """The format asked for, or that of the suffix. With no known suffix it is a V2 prefix."""
     if name is None:
@@ -98,7 +158,7 @@ def format_to_write(target: Location, name: str | None) -> Format:
         chosen = next((f for f in FORMATS.values() if lowered.endswith(f.suffixes)), None)
         if chosen is None:
             _refuse_near_miss(target)
-        return chosen or FORMATS["v2"]
+        return chosen or BUNDLE
     if name.lower() not in WRITABLE:
         hint = suggest(name, WRITABLE) or f" The formats are {', '.join(WRITABLE)}."
         raise InvalidArgumentError(f"cannot write the format {name!r}.{hint}")
@@ -115,5 +175,5 @@ def _refuse_near_miss(target: Location) -> None:
         hint = f"Did you mean {meant}?" if meant else "It writes .safetensors, .h5, .npz and .pt."
         raise InvalidArgumentError(
             f"{target}: tfckpt writes no {suffix} files. {hint} "
-            f"To keep this name, say which --format: {', '.join(WRITABLE)}."
+            f"To keep this name, give {option('--format', 'format=')}: {', '.join(WRITABLE)}."
         )

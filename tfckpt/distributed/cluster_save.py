@@ -12,7 +12,7 @@ import dask.array
 import numpy as np
 
 from tfckpt.distributed.cluster import connected, losses_explained
-from tfckpt.distributed.shards import Sums, Workspace, commit_bundle, write_slices
+from tfckpt.distributed.shards import Workspace
 from tfckpt.reading.from_arrays import as_array, stored_tensor
 from tfckpt.writing.save import Destination
 from tfckpt_formats import limits
@@ -22,6 +22,7 @@ from tfckpt_formats.core.sharding import Shard, filled_up_to, tensorflow_can_joi
 from tfckpt_formats.core.slices import ArraySlice, StoredSlice
 from tfckpt_formats.core.stored_tensor import StoredTensor
 from tfckpt_formats.errors import InvalidArgumentError, UnsupportedError
+from tfckpt_formats.registry import Format
 from tfckpt_formats.storage import PathLike, StorageOptions, location_of
 
 _SHARED_SHARD_BYTES = 32 << 20  # Small arrays of one chunk share a file, and so a task.
@@ -47,7 +48,7 @@ def save(
     """
     target = location_of(path, storage_options)
     destination = Destination(target, None, None, sync, update_state, keep_last)
-    if destination.format.name != "v2":
+    if not destination.format.slice_writing:
         raise UnsupportedError(
             f"{target}: Dask arrays are saved as V2, not {destination.format.name}. "
             "Save them under a plain prefix, and then `tfckpt convert --scheduler` that."
@@ -59,17 +60,19 @@ def save(
         if not _is_lazy(value)
     ]
     destination.require_holds(Checkpoint({tensor.name: tensor for tensor in (*lazy, *at_hand)}))
-    shards = _shards_of(lazy)
+    shards, writer = _shards_of(lazy), destination.format.slice_writer()
     cluster = nullcontext() if scheduler is None else connected(scheduler)
     with cluster as client, destination.output(overwrite=True) as output:
         workspace = Workspace(output.staging.workspace(), sync)
         with losses_explained():
-            tasks = [_task(workspace, shard) for shard in shards]
+            tasks = [_task(destination.format, workspace, shard) for shard in shards]
             written = list(dask.compute(*tasks, scheduler=client))
         if at_hand or not shards:
             shards.append([(tensor, part) for tensor in at_hand for part in tensor.slices])
-            written.append(workspace.write(partial(write_slices, [p for _, p in shards[-1]])))
-        saved = commit_bundle(output, shards, written)
+            written.append(
+                workspace.write(partial(writer.write_slices, [p for _, p in shards[-1]]))
+            )
+        saved = writer.commit_slices(output, shards, written)
     return destination.record(saved)
 
 
@@ -122,15 +125,15 @@ def _shards_of(tensors: list[_LazyTensor]) -> list[Shard]:
     return shards
 
 
-def _task(workspace: Workspace, shard: Shard) -> Any:
+def _task(format: Format, workspace: Workspace, shard: Shard) -> Any:
     blocks = [tensor.blocks[part.box] for tensor, part in shard if isinstance(tensor, _LazyTensor)]
-    write = partial(_write_blocks, workspace, [part for _, part in shard])
+    write = partial(_write_blocks, format, workspace, [part for _, part in shard])
     return dask.delayed(write, name="write-shard", pure=False)(*blocks)
 
 
 def _write_blocks(
-    workspace: Workspace, places: list[StoredSlice], *blocks: Any
-) -> tuple[str, Sums]:
+    format: Format, workspace: Workspace, places: list[StoredSlice], *blocks: Any
+) -> tuple[str, Any]:
     slices: list[StoredSlice] = []
     for place, block in zip(places, blocks, strict=True):
         value, dtype = as_array(place.name, block)
@@ -140,4 +143,4 @@ def _write_blocks(
                 f"{list(value.shape)}, not the {place.dtype} {list(place.shape)} that it declares"
             )
         slices.append(ArraySlice(place.name, dtype, place.start, value))
-    return workspace.write(partial(write_slices, slices))
+    return workspace.write(partial(format.slice_writer().write_slices, slices))

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from tfckpt.reading.reader import CheckpointReader, reader_of
-from tfckpt.reading.source import Source, checkpoint_of, is_path, open_sound, source_list
+from tfckpt.reading.source import Source, checkpoint_of, is_path, source_list
 from tfckpt.reading.training_folder import history
 from tfckpt_formats.core.boxes import Box, Shape
 from tfckpt_formats.core.checkpoint import Checkpoint, is_bookkeeping
@@ -51,7 +51,7 @@ def _checkpoints(
                 f"{location_of(given[0])}: cannot average the last {last} of its {len(steps)} "
                 f"checkpoints ({some_of(step.location.name for step in steps)})"
             )
-        return [open_sound(step) for step in steps[-last:]]
+        return [step.open_sound() for step in steps[-last:]]
     if last is not None or len(given) < 2:
         raise InvalidArgumentError(
             "to average, give two or more checkpoints, or a folder and --last N"

@@ -71,9 +71,3 @@ def in_boxes(tensor: StoredTensor, boxes: Sequence[Box]) -> StoredTensor:
     for position, part in enumerate(slices if old else ()):
         part.laid_out_like(old[position * len(old) // len(slices)])
     return StoredTensor(tensor.name, tensor.dtype, tensor.shape, slices, tensor.path)
-
-
-def in_layout_of(old: StoredTensor, values: StoredTensor) -> StoredTensor:
-    """New values of the same shape, under the name and in the slices of an old tensor."""
-    slices = [WindowSlice(values, part.box).laid_out_like(part) for part in old.slices]
-    return old.holding(slices, values.dtype)

@@ -1,7 +1,7 @@
 """Putting the moving averages of weights in the weights' place."""
 
-from tfckpt.edits.partition import in_layout_of
 from tfckpt.names.slots import moving_averages
+from tfckpt.reading.keep_layout import in_layout_of
 from tfckpt.reading.reader import CheckpointReader, reader_of
 from tfckpt.reading.source import Source, checkpoint_of
 from tfckpt_formats.errors import MissingTensorError

@@ -10,7 +10,7 @@ from tfckpt.porting.rules.apply import apply_rules
 from tfckpt.porting.rules.parse import find_rules, read_rules
 from tfckpt.porting.training_state import drop_training_state
 from tfckpt.porting.write import PortOutput
-from tfckpt.reading.source import Source, checkpoint_of, is_path, open_sound
+from tfckpt.reading.source import Source, checkpoint_of, is_path
 from tfckpt.reading.training_folder import saved_model_of
 from tfckpt.support.progress import Progress
 from tfckpt_formats.discovery.locate import locate
@@ -58,7 +58,7 @@ def port(
     with ExitStack() as stack:
         if is_path(src):
             found = locate(location_of(src, storage_options))
-            checkpoint = stack.enter_context(closing(open_sound(found)))
+            checkpoint = stack.enter_context(closing(found.open_sound()))
             prefix: Location | None = found.location
         else:
             checkpoint = checkpoint_of(src)

@@ -2,10 +2,9 @@
 
 from collections.abc import Collection, Mapping
 
-from tfckpt.edits.partition import in_layout_of
 from tfckpt.names.graph_rewriting import keeping
 from tfckpt_formats.core.checkpoint import Checkpoint, is_bookkeeping
-from tfckpt_formats.core.stored_tensor import StoredTensor
+from tfckpt_formats.core.stored_tensor import StoredTensor, WindowSlice
 
 
 def updated(
@@ -33,3 +32,9 @@ def updated(
             if is_bookkeeping(tensor) or (whole and not tensor.dtype.is_numpy_compatible):
                 tensors.setdefault(key, tensor)
     return keeping(source, tensors.values())
+
+
+def in_layout_of(old: StoredTensor, values: StoredTensor) -> StoredTensor:
+    """New values of the same shape, under the name and in the slices of an old tensor."""
+    slices = [WindowSlice(values, part.box).laid_out_like(part) for part in old.slices]
+    return old.holding(slices, values.dtype)

@@ -8,8 +8,8 @@ from tfckpt_formats.core.checkpoint import Checkpoint, collector_paused, is_book
 from tfckpt_formats.core.file_slice import FileSlice
 from tfckpt_formats.core.read_plan import Array, ReadPlan
 from tfckpt_formats.core.stored_tensor import StoredTensor
+from tfckpt_formats.registry import read_many
 from tfckpt_formats.storage import StorageOptions
-from tfckpt_formats.v2.small_tensors import read_small
 
 
 def load(
@@ -55,7 +55,7 @@ def read_all(tensors: Iterable[StoredTensor], *, mmap: bool = False) -> list[Arr
     if mmap:
         values = [_plan_mapping(plan, tensor) for tensor in tensors]
     else:
-        found = zip(tensors, read_small(tensors), strict=True)
+        found = zip(tensors, read_many(tensors), strict=True)
         values = [tensor.plan_read(plan) if value is None else value for tensor, value in found]
     plan.run()
     if mmap:

@@ -6,17 +6,16 @@ from collections.abc import Iterator, Mapping
 from operator import itemgetter
 from typing import Any, Self
 
-from tfckpt.reading.source import open_sound
 from tfckpt_formats.core.checkpoint import Checkpoint, collector_paused
 from tfckpt_formats.core.slice_messages import decode_name, encode_name
 from tfckpt_formats.core.stored_tensor import StoredTensor
-from tfckpt_formats.discovery.locate import Found, latest_in, locate
+from tfckpt_formats.discovery.locate import Found, latest_in, locate, locate_slice_tables
 from tfckpt_formats.discovery.state_file import STATE_FILE
 from tfckpt_formats.dtypes import DType
 from tfckpt_formats.errors import MissingFileError, UnsupportedError
 from tfckpt_formats.faults import Fault
+from tfckpt_formats.registry import format_of
 from tfckpt_formats.storage import Location, PathLike, StorageOptions, location_of
-from tfckpt_formats.v2 import read as bundle
 
 
 class CheckpointReader(Mapping[str, StoredTensor]):
@@ -40,7 +39,7 @@ class CheckpointReader(Mapping[str, StoredTensor]):
         return locate(location)
 
     def _open(self, found: Found, verify: bool) -> None:
-        self._checkpoint = open_sound(found, verify)
+        self._checkpoint = found.open_sound(verify=verify)
         self._reopening = Found(found.location.absolute(), found.format), verify
 
     @property
@@ -69,10 +68,10 @@ class CheckpointReader(Mapping[str, StoredTensor]):
 
     def debug_string(self) -> bytes:
         """A line per tensor, as in `w (DT_FLOAT) [4,2]`."""
-        lines = []
+        lines, counts_slices = [], format_of(self._checkpoint).is_slice_table
         for name, tensor in self._checkpoint.tensors.items():
             shape = ",".join(map(str, tensor.shape))
-            count = len(tensor.slices) if self.format == "v1" else 1
+            count = len(tensor.slices) if counts_slices else 1
             slices = f", {count} slices" if count > 1 else ""
             lines.append(f"{name} ({tensor.dtype.enum_name}) [{shape}]{slices}\n")
         return encode_name("".join(lines))
@@ -133,10 +132,8 @@ class TensorSliceReader(CheckpointReader):
 
     @staticmethod
     def _locate(location: Location) -> Found:
-        if location.is_file() and "-of-" in location.name:
-            return Found(location, "v1")  # One shard is asked for, not its set.
-        found = locate(location)
-        if found.format != "v1":
+        found = locate_slice_tables(location)
+        if not found.kind.is_slice_table:
             raise UnsupportedError(
                 f"{found.location}: this is {found.format}, not V1. Use tfckpt.load_checkpoint."
             )
@@ -169,9 +166,10 @@ def load_checkpoint(
 
     tfckpt.load_checkpoint("runs/bert").get_variable_to_shape_map()
     """
-    reader = CheckpointReader(path, verify=verify, storage_options=storage_options)
-    if reader.format == "v1":
-        reader.__class__ = TensorSliceReader
+    found = locate(location_of(path, storage_options))
+    kind = TensorSliceReader if found.kind.is_slice_table else CheckpointReader
+    reader = kind.__new__(kind)
+    reader._open(found, verify)
     return reader
 
 
@@ -181,9 +179,9 @@ def list_variables(
     """The sorted names and shapes: `tfckpt.list_variables("model.ckpt")`."""
     found = locate(location_of(path, storage_options))
     with collector_paused():
-        listed = bundle.shapes(found.location) if found.format == "v2" else None
+        listed = found.kind.list_shapes(found.location)
         if listed is None:
-            with reader_of(open_sound(found)) as reader:
+            with reader_of(found.open_sound()) as reader:
                 listed = list(reader.get_variable_to_shape_map().items())
         return sorted(listed, key=itemgetter(0))
 

@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypeAlias, TypeGuard
 
+from tfckpt.reading.reader import CheckpointReader
 from tfckpt_formats.core.checkpoint import Checkpoint
-from tfckpt_formats.discovery.locate import Found, locate
+from tfckpt_formats.discovery.locate import locate
 from tfckpt_formats.storage import PathLike, StorageOptions, location_of
 
 # A path, a reader (the result of an edit is one), or a mapping of names to values.
@@ -26,29 +27,18 @@ def source_list(sources: Iterable[Source] | Source) -> list[Source]:
     return list(sources)
 
 
-def open_sound(found: Found, verify: bool = True) -> Checkpoint:
-    """Open a checkpoint, unless damage would leave tensors out of its listing."""
-    checkpoint = found.open(verify=verify)
-    if checkpoint.faults:
-        checkpoint.close()
-        raise checkpoint.faults[0].error()
-    return checkpoint
-
-
 def checkpoint_of(
     source: Source, *, verify: bool = True, storage_options: StorageOptions = None
 ) -> Checkpoint:
-    from tfckpt.reading.reader import CheckpointReader
-
     if isinstance(source, Checkpoint):
         return source
     if isinstance(source, CheckpointReader):
         return source._checkpoint
     if isinstance(source, Mapping):
-        from tfckpt.reading.from_arrays import checkpoint_of_values
+        from tfckpt.reading.from_arrays import checkpoint_of_values  # It needs NumPy.
 
         return checkpoint_of_values(source)
-    return open_sound(locate(location_of(source, storage_options)), verify)
+    return locate(location_of(source, storage_options)).open_sound(verify=verify)
 
 
 @contextmanager

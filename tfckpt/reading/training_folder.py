@@ -12,9 +12,6 @@ from tfckpt_formats.discovery.locate import (
 )
 from tfckpt_formats.discovery.state_file import STATE_FILE, State, encode_state, read_state
 from tfckpt_formats.storage import Location
-from tfckpt_formats.v1.read import files_of
-from tfckpt_formats.v2 import INDEX_SUFFIX
-from tfckpt_formats.v2.publish import shards_in_use
 
 
 def saved_model_of(prefix: Location) -> Location | None:
@@ -76,7 +73,7 @@ def _beside(folder: Location, recorded: str) -> Found | None:
     """The checkpoint that a recorded path means, if it lies in this very folder."""
     found = follow_state_path(folder, recorded)
     inside = found and found.location.path == folder.child(found.location.name).path
-    return found if found and inside and found.format in ("v1", "v2") else None
+    return found if found and inside and found.kind.is_tensorflow else None
 
 
 def _relative(folder: Location, recorded: str) -> str:
@@ -87,9 +84,6 @@ def _relative(folder: Location, recorded: str) -> str:
 def _delete(found: Found, sync: bool) -> None:
     prefix = found.location
     with prefix.staging(sync=sync) as staging:
-        if found.format == "v2":
-            names = [prefix.name + INDEX_SUFFIX, *shards_in_use(prefix)]
-        else:
-            names = [file.name for file in files_of(prefix)]
+        names = [file.name for file in found.kind.files_of(prefix)]
         for name in (*names, f"{found.stem}.meta"):
             staging.remove(name)

@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from tfckpt.names.optimizer_state import optimizer_keys, stranded_weights
-from tfckpt.reading.source import open_sound
 from tfckpt.reading.training_folder import saved_model_of
 from tfckpt_formats.core.checkpoint import OBJECT_GRAPH_KEY, Checkpoint
 from tfckpt_formats.core.sharding import tensorflow_can_join
 from tfckpt_formats.core.stored_tensor import StoredTensor
 from tfckpt_formats.discovery.locate import Found
-from tfckpt_formats.errors import CheckpointError, InvalidArgumentError, some_of
+from tfckpt_formats.errors import CheckpointError, InvalidArgumentError, option, some_of
+from tfckpt_formats.registry import BUNDLE
 
 if TYPE_CHECKING:
     from tfckpt.writing.save import Destination
@@ -24,7 +24,7 @@ def require_saved_model_loads(destination: Destination, new: Checkpoint) -> None
     if folder is None or destination.target.name != "variables":
         return
     broken = _unrestorable(destination, new)
-    if broken or destination.format.name != "v2":
+    if broken or not destination.format.is_bundle:
         cause = f"{some_of(broken)} as before" if broken else "its variables in the V2 format"
         raise InvalidArgumentError(
             f"{folder}: this edit would break the SavedModel, whose graph needs {cause}. "
@@ -36,7 +36,7 @@ def cautions(
     destination: Destination, source: Checkpoint, result: Checkpoint, keys: Mapping[str, str]
 ) -> list[str]:
     """What the user should know about restoring the result in TensorFlow."""
-    if not destination.is_tensorflow:
+    if not destination.format.is_tensorflow:
         return []
     notes = []
     rigid = [
@@ -46,10 +46,11 @@ def cautions(
         and len(tensor.slices) > 1
         and not _same_layout(source.tensors[keys[name]], tensor)
     ]
-    if rigid and destination.format.name == "v2":
+    if rigid and destination.format.is_bundle:
+        joining = option("--partition 'GLOB=1'", "partitions={GLOB: 1}")
         notes.append(
             f"TensorFlow cannot join slices of the dtype or rank of {some_of(rigid, 3)}, and "
-            "restores them only into the same partitions. --partition 'GLOB=1' joins them."
+            f"restores them only into the same partitions. {joining} joins them."
         )
     if OBJECT_GRAPH_KEY in source.tensors and OBJECT_GRAPH_KEY not in result.tensors:
         notes.append("The result has no object graph, so TensorFlow restores it by variable names.")
@@ -80,13 +81,15 @@ def _same_layout(old: StoredTensor, new: StoredTensor) -> bool:
 def _unrestorable(destination: Destination, new: Checkpoint) -> list[str]:
     """The tensors now at the destination that a graph built for them would not get back."""
     try:
-        old = open_sound(Found(destination.target, "v2"))
+        old = Found(destination.target, BUNDLE.name).open_sound()
     except CheckpointError:
         return []  # Nothing sound is there to break.
     try:
         broken = [key for key, each in old.tensors.items() if not _fits(each, new.tensors.get(key))]
         # A SavedModel refers to the nodes of the object graph by number.
-        return broken or [OBJECT_GRAPH_KEY] * (_nodes(old) not in (None, _nodes(new)))
+        if not broken and _nodes(old) not in (None, _nodes(new)):
+            return [OBJECT_GRAPH_KEY]
+        return broken
     finally:
         old.close()
 

@@ -11,12 +11,10 @@ from tfckpt.support.progress import Progress, counter
 from tfckpt.support.sizes import parse_size
 from tfckpt.writing.restorability import require_saved_model_loads
 from tfckpt_formats.core.checkpoint import Checkpoint, collector_paused
-from tfckpt_formats.discovery.locate import is_saved_model
-from tfckpt_formats.discovery.state_file import STATE_FILE
-from tfckpt_formats.errors import AlreadyExistsError, InvalidArgumentError, UnsupportedError
+from tfckpt_formats.discovery.target import normalised_target
+from tfckpt_formats.errors import AlreadyExistsError, InvalidArgumentError, UnsupportedError, option
 from tfckpt_formats.registry import Format, Output, format_to_write
 from tfckpt_formats.storage import Location, PathLike, StorageOptions, location_of
-from tfckpt_formats.v2 import INDEX_SUFFIX, prefix_of_member
 
 
 def save(
@@ -64,14 +62,13 @@ class Destination:
         keep_last: int | None = None,
     ) -> None:
         self.format: Format = format_to_write(target, format)
-        self.target = _checked_target(target, self.format)
+        self.target = normalised_target(target, self.format)
         self.max_shard_size = None if max_shard_size is None else parse_size(max_shard_size)
         self.sync, self.keep_last = sync, keep_last
         self.update_state = update_state or keep_last is not None
-        self.is_tensorflow = self.format.name in ("v1", "v2")
         if self.max_shard_size and not self.format.can_shard:
             raise InvalidArgumentError(f"{target}: {self.format.name} cannot be split into shards")
-        if self.update_state and not self.is_tensorflow:
+        if self.update_state and not self.format.is_tensorflow:
             raise InvalidArgumentError(f"{target}: a state file lists only V1 and V2 checkpoints")
         if keep_last is not None and keep_last < 1:
             raise InvalidArgumentError(f"cannot keep the last {keep_last} checkpoints; 1 is least")
@@ -92,13 +89,14 @@ class Destination:
             more = f" and {len(named) - 20:,} more" if named[20:] else ""
             raise UnsupportedError(
                 f"{self.target}: {self.format.name} cannot hold {', '.join(named[:20])}{more}. "
-                "Choose another format, or leave them out (--skip-unsupported)."
+                "Choose another format, or leave them out "
+                f"({option('--skip-unsupported', 'skip_unsupported=True in tfckpt.convert')})."
             )
 
     def require_free(self) -> None:
         if existing := self.format.writer().occupied(self.target):
             raise AlreadyExistsError(
-                f"{existing}: it exists. Replace it with --force (force=True)."
+                f"{existing}: it exists. Replace it with {option('--force', 'force=True')}."
             )
 
     @contextmanager
@@ -120,28 +118,6 @@ class Destination:
         return self.record(written)
 
     def record(self, written: Location) -> str:
-        if self.is_tensorflow:
+        if self.format.is_tensorflow:
             record_save(written, self.update_state, self.keep_last, self.sync)
         return str(written)
-
-
-def _checked_target(target: Location, format: Format) -> Location:
-    if format.name == "v2" and (prefix := prefix_of_member(target.name)) is not None:
-        return target.sibling(prefix)
-    if format.name == "v2" and target.path.endswith("/./"):
-        return target
-    if format.name == "v2" and target.kind() == "folder" and is_saved_model(target):
-        return target.child("variables/variables")
-    if not target.name or target.kind() == "folder":
-        example = target.child("model" + (format.suffixes or (".ckpt",))[0])
-        raise InvalidArgumentError(
-            f"{target}: this is a folder. Give a name in it, as in {example}"
-        )
-    if format.name not in ("v1", "v2") and target.plus(INDEX_SUFFIX).is_file():
-        raise InvalidArgumentError(
-            f"{target}: a V2 checkpoint has this prefix, and would be opened in place of the new "
-            "file. Choose another name."
-        )
-    if format.name in ("v1", "v2") and target.name == STATE_FILE:
-        raise InvalidArgumentError(f"{target}: this is the state file's name. Choose another.")
-    return target

@@ -14,13 +14,11 @@ from tfckpt_formats.core.boxes import Box, DisjointBoxes
 from tfckpt_formats.core.checkpoint import Checkpoint
 from tfckpt_formats.core.file_slice import FileSlice
 from tfckpt_formats.core.read_plan import bytes_of
-from tfckpt_formats.core.sharding import cut_to_fit
 from tfckpt_formats.core.slices import ArraySlice, StoredSlice
 from tfckpt_formats.core.stored_tensor import StoredTensor, WindowSlice
 from tfckpt_formats.errors import InvalidArgumentError
 from tfckpt_formats.storage import PathLike, StorageOptions, location_of
 from tfckpt_formats.storage.spool import Spool
-from tfckpt_formats.v2.write import BundleBuilder
 
 
 class CheckpointWriter:
@@ -53,8 +51,8 @@ class CheckpointWriter:
         self._held = ExitStack()
         self._open, self._failed = True, False
         self._output = output = self._held.enter_context(self._destination.output(overwrite=True))
-        # A bundle's index comes last. The other formats need every name first, so values wait.
-        self._bundle = BundleBuilder(output) if self._destination.format.name == "v2" else None
+        # Most formats have none: they need every name first, so their values wait in a spool.
+        self._direct = self._destination.format.incremental_writer(output)
 
     def add(self, name: str, value: Any) -> None:
         """Add a whole tensor. A stored one keeps its partitions."""
@@ -89,18 +87,13 @@ class CheckpointWriter:
     def _write(self, tensor: StoredTensor) -> None:
         self._destination.require_format_holds(Checkpoint({tensor.name: tensor}))
         added = self._tensors.setdefault(tensor.name, _Added(tensor))
-        most = self._destination.max_shard_size
         try:
-            if self._bundle is None:
+            if self._direct is None:
                 for part in tensor.slices:
                     added.append(self._kept(part))
-                return
-            tensor = cut_to_fit(tensor, most) if most else tensor
-            for part in tensor.slices:
-                if most and 0 < self._bundle.shard_bytes > most - part.nbytes:
-                    self._bundle.start_shard()
-                self._bundle.add(tensor, part)
-                added.append(StoredSlice(part.name, part.dtype, part.box))
+            else:
+                for part in self._direct.append(tensor):
+                    added.append(StoredSlice(part.name, part.dtype, part.box))
         except BaseException as error:
             self._abandon(error)  # Part of a slice may have been written.
             raise
@@ -139,8 +132,8 @@ class CheckpointWriter:
             for name, tensor in tensors.items():
                 if flaw := tensor.flaw():
                     raise self._refusal(name, f"{flaw}, so nothing was written")
-            if self._bundle is not None:
-                written = self._bundle.publish()
+            if self._direct is not None:
+                written = self._direct.publish()
             else:
                 writer = self._destination.format.writer()
                 written = writer.write(Checkpoint(tensors, path), self._output)

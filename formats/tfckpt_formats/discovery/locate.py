@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tfckpt_formats import registry
 from tfckpt_formats.core.checkpoint import Checkpoint
-from tfckpt_formats.core.read_plan import run_jobs
+from tfckpt_formats.core.threads import run_jobs
 from tfckpt_formats.discovery.state_file import STATE_FILE, read_state
 from tfckpt_formats.errors import InvalidArgumentError, MissingFileError, some_of, suggest
 from tfckpt_formats.faults import Fault
@@ -33,20 +33,32 @@ class Found(NamedTuple):
     format: str
 
     @property
+    def kind(self) -> registry.Format:
+        return registry.FORMATS[self.format]
+
+    @property
     def stem(self) -> str:
         """The name that was saved to: without the numbering of V1 shards."""
-        shards = SHARD_NAME.fullmatch(self.location.name) if self.format == "v1" else None
+        shards = SHARD_NAME.fullmatch(self.location.name) if self.kind.is_slice_table else None
         return shards["stem"] if shards else self.location.name
 
     @property
     def step(self) -> int | None:
         """The last number in its name."""
         numbered = _STEP.fullmatch(self.stem)
-        return int(numbered[2]) if numbered and self.format in ("v1", "v2") else None
+        return int(numbered[2]) if numbered and self.kind.is_tensorflow else None
 
     def open(self, *, verify: bool = True) -> Checkpoint:
         """The checkpoint, damaged or not: see its `faults`."""
-        return registry.FORMATS[self.format].reader().read(self.location, verify=verify)
+        return self.kind.reader().read(self.location, verify=verify)
+
+    def open_sound(self, *, verify: bool = True) -> Checkpoint:
+        """The checkpoint, unless damage would leave tensors out of its listing."""
+        checkpoint = self.open(verify=verify)
+        if checkpoint.faults:
+            checkpoint.close()
+            raise checkpoint.faults[0].error()
+        return checkpoint
 
 
 def locate(path: Location) -> Found:
@@ -65,6 +77,11 @@ def locate(path: Location) -> Found:
     if found is None:
         raise _nothing_at(path, is_folder=kind == "folder")
     return found
+
+
+def locate_slice_tables(path: Location) -> Found:
+    """As `locate`, but one V1 shard means itself and not its set, as for TensorFlow."""
+    return Found(path, "v1") if path.is_file() and "-of-" in path.name else locate(path)
 
 
 def entered(path: Location) -> Location:

@@ -31,7 +31,7 @@ from tfckpt_formats.interchange.common.read_file import read_file
 from tfckpt_formats.interchange.common.streams import counted_chunks
 from tfckpt_formats.interchange.sharded import write as shard_writing
 from tfckpt_formats.registry import Output
-from tfckpt_formats.storage import File, Location
+from tfckpt_formats.storage import File, Location, StagedFile
 
 MOST_HEADER_BYTES = 100_000_000  # The official library's limit.
 _METADATA = "__metadata__"
@@ -135,3 +135,21 @@ def write_file(packed: Packed, stream: BinaryIO, advance: Callable[[int], None])
     for member in in_file:
         for chunk in counted_chunks(member.tensor, advance):
             stream.write(bytes_of(chunk))
+
+
+class SafetensorsPlan:
+    """Shards that are each written by another machine."""
+
+    def __init__(
+        self, checkpoint: Checkpoint, target: Location, max_shard_size: int | None, task_bytes: int
+    ) -> None:
+        self._named = shard_writing.plan(packed(checkpoint), target, max_shard_size)
+        self._shards = list(self._named.values())
+        self.sizes = [sum(each.tensor.nbytes for each in shard.members) for shard in self._shards]
+
+    def fill(self, number: int, file: StagedFile, output: Output) -> None:
+        write_file(self._shards[number], file.stream, output.advance)
+
+    def commit(self, output: Output, written: list[tuple[str, None]]) -> Location:
+        files = [output.staging.adopt(name) for name, _ in written]
+        return shard_writing.publish(output.target, output.staging, self._named, files)

@@ -28,6 +28,11 @@ def shards_in_use(prefix: Location) -> list[str]:
     return []
 
 
+def files_of(prefix: Location) -> list[Location]:
+    """The index comes first, so that deleting in this order never leaves it without its data."""
+    return [prefix.plus(INDEX_SUFFIX), *map(prefix.sibling, shards_in_use(prefix))]
+
+
 def is_shard_of(prefix: Location, name: str) -> bool:
     return re.fullmatch(re.escape(prefix.name) + r"\.data-\d{5}-of-\d{5}", name) is not None
 

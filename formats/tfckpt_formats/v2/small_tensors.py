@@ -33,13 +33,12 @@ _SHARD, _OFFSET, _SIZE, _CRC = 0x18, 0x20, 0x28, 0x35  # The tags of an entry's 
 _LONGEST_PLACE = 24
 
 
-def read_small(tensors: Sequence[StoredTensor]) -> list[Array | None]:
-    """The value of each tensor that could be read in bulk, and None for the others."""
+def read_small(tensors: Sequence[StoredTensor], values: list[Array | None]) -> None:
+    """Fill in the value of each tensor that can be read in bulk."""
     alike: dict[tuple[Bundle, int, Shape], list[int]] = defaultdict(list)
     for position, tensor in enumerate(tensors):
         if type(tensor) is BundleTensor and len(tensor.entry) <= _LONGEST_PLACE:
             alike[tensor.bundle, tensor.dtype.as_datatype_enum, tensor.shape].append(position)
-    values: list[Array | None] = [None] * len(tensors)
     for (bundle, _, shape), positions in alike.items():
         first = tensors[positions[0]]
         small = 0 < first.size * first.dtype.size <= _SMALL_BYTES
@@ -50,7 +49,6 @@ def read_small(tensors: Sequence[StoredTensor]) -> list[Array | None]:
                 for which, arrays in _read_alike(bundle, first.dtype, shape, entries):
                     for number, array in zip(which, arrays, strict=True):
                         values[positions[number]] = array
-    return values
 
 
 def _read_alike(

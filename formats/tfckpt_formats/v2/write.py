@@ -1,12 +1,13 @@
 """Writing a bundle: data files as the tensors come, then the index."""
 
+from collections.abc import Sequence
 from itertools import groupby
 from operator import itemgetter
 
 from tfckpt_formats import dtypes, limits
 from tfckpt_formats.core.checkpoint import Checkpoint, collector_paused
 from tfckpt_formats.core.read_plan import bytes_of
-from tfckpt_formats.core.sharding import placed_slices
+from tfckpt_formats.core.sharding import cut_to_fit, placed_slices
 from tfckpt_formats.core.slice_messages import (
     OUR_VERSION,
     Extents,
@@ -135,6 +136,16 @@ class BundleBuilder:
         size, crc = write_slice(part, self._shards[-1], self._output)
         self._index.add(tensor, part, (len(self._shards) - 1, self.shard_bytes, size, crc))
         self.shard_bytes += size
+
+    def append(self, tensor: StoredTensor) -> Sequence[StoredSlice]:
+        """Add a tensor's slices, starting a shard whenever one is full."""
+        most = self._output.max_shard_size
+        tensor = cut_to_fit(tensor, most) if most else tensor
+        for part in tensor.slices:
+            if most and 0 < self.shard_bytes > most - part.nbytes:
+                self.start_shard()
+            self.add(tensor, part)
+        return tensor.slices
 
     def add_arrays(self, arrays: list[ArrayTensor]) -> None:
         """Fill the only shard, taking each run of small arrays in one step."""

@@ -234,10 +234,10 @@ def deadly(folder, deaths):
     """TABLE, whose second chunk kills the worker that has written half of it, so many times."""
 
     def arm(block, block_id=None):
-        from tfckpt.distributed import shards
+        from tfckpt_formats.v2 import shard_plan
 
         if block_id == (1, 0) and len(list(folder.glob("death*"))) < deaths:
-            write_slice = shards.write_slice
+            write_slice = shard_plan.write_slice
 
             def die(part, file, output):
                 if part.start == (200, 0):
@@ -247,7 +247,7 @@ def deadly(folder, deaths):
                     os._exit(9)
                 return write_slice(part, file, output)
 
-            shards.write_slice = die
+            shard_plan.write_slice = die
         return block
 
     return da.from_array(TABLE, chunks=(200, 100)).map_blocks(arm, meta=TABLE)

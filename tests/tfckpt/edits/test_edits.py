@@ -202,7 +202,7 @@ def test_merge_unites_the_slices_of_workers(tf, tmp_path):
 def test_convert_replaces_only_with_force(samples, tmp_path):
     tfckpt.convert(samples / "v1", tmp_path / "m", format="v1")
     written = files_in(tmp_path)
-    with pytest.raises(FileExistsError, match="--force"):
+    with pytest.raises(FileExistsError, match="force=True"):
         tfckpt.convert(samples / "v2", tmp_path / "m")
     assert files_in(tmp_path) == written
     assert tfckpt.convert(tmp_path, tmp_path, include="embedding", force=True).format == "v1"

@@ -7,7 +7,7 @@ from typing import Any
 
 from tfckpt.eager.core.limits import Limits
 from tfckpt.eager.models.model import Model, locating
-from tfckpt.reading.source import Source, checkpoint_of, open_sound
+from tfckpt.reading.source import Source, checkpoint_of
 from tfckpt_formats.discovery.locate_graph import checkpoint_beside, find_graph_file
 from tfckpt_formats.errors import (
     CheckpointError,
@@ -48,7 +48,7 @@ def load_model(
     if checkpoint is not None:
         stored = checkpoint_of(checkpoint, storage_options=storage_options)
     elif found := checkpoint_beside(file):
-        stored = open_sound(found)
+        stored = found.open_sound()
     elif needs_checkpoint:
         raise MissingFileError(
             f"{file}: the graph has variables, and their checkpoint is not beside it. Copy its "

@@ -6,13 +6,14 @@ from collections.abc import Iterator
 
 from tfckpt.eager.checkpoint_variables import Variables
 from tfckpt.eager.core.asset_files import Assets
-from tfckpt.edits.partition import in_layout_of
 from tfckpt.reading.from_arrays import stored_tensor
+from tfckpt.reading.keep_layout import in_layout_of
 from tfckpt.writing.save import Destination
 from tfckpt_formats.core.checkpoint import Checkpoint
 from tfckpt_formats.discovery.locate_graph import MODEL_FILES, variables_prefix
 from tfckpt_formats.errors import AlreadyExistsError, InvalidArgumentError, UnsupportedError
 from tfckpt_formats.graphs.parsing import MAX_FILE_BYTES
+from tfckpt_formats.registry import BUNDLE
 from tfckpt_formats.storage import Location, PathLike, StorageOptions, location_of
 
 _COMPANIONS = ("assets", "assets.extra", "keras_metadata.pb", "fingerprint.pb")
@@ -39,7 +40,7 @@ def save_model(
         raise UnsupportedError(f"{graph_file}: it has no variables to save. Copy the file itself.")
     _require_no_other_model(graph_file, rivals)
 
-    destination = Destination(prefix, "v2")
+    destination = Destination(prefix, BUNDLE.name)
     if variables.checkpoint:
         destination.write(_with_values(variables.checkpoint, variables), overwrite=True)
     for name in copies:

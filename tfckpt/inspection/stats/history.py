@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from tfckpt.inspection.stats.scanning import Group, scan
 from tfckpt.names.globs import Globs, listed, matching
-from tfckpt.reading.source import open_sound
 from tfckpt.support.batching import stage
 from tfckpt.support.progress import Progress
 from tfckpt_formats.core.checkpoint import Checkpoint
@@ -51,7 +50,7 @@ def history_of(folder: Location, glob: Globs, progress: Progress) -> History:
     for position, (step, found) in enumerate(saves):
         path = str(found.location)
         try:
-            with closing(open_sound(found)) as checkpoint:
+            with closing(found.open_sound()) as checkpoint:
                 counts = _non_finite(
                     checkpoint, listed(glob), stage(progress, position, len(saves))
                 )

@@ -1,0 +1,32 @@
+"""From the path that a person gave for an output to the one that its format is written at."""
+
+from tfckpt_formats.discovery.locate import is_saved_model
+from tfckpt_formats.discovery.state_file import STATE_FILE
+from tfckpt_formats.errors import InvalidArgumentError
+from tfckpt_formats.registry import Format
+from tfckpt_formats.storage import Location
+from tfckpt_formats.v2 import INDEX_SUFFIX, prefix_of_member
+
+
+def normalised_target(target: Location, format: Format) -> Location:
+    """A bundle may be named by one of its files or by its SavedModel, as for reading."""
+    if format.is_bundle:
+        if (prefix := prefix_of_member(target.name)) is not None:
+            return target.sibling(prefix)
+        if target.path.endswith("/./"):
+            return target
+        if target.kind() == "folder" and is_saved_model(target):
+            return target.child("variables/variables")
+    if not target.name or target.kind() == "folder":
+        example = target.child("model" + (format.suffixes or (".ckpt",))[0])
+        raise InvalidArgumentError(
+            f"{target}: this is a folder. Give a name in it, as in {example}"
+        )
+    if not format.is_tensorflow and target.plus(INDEX_SUFFIX).is_file():
+        raise InvalidArgumentError(
+            f"{target}: a V2 checkpoint has this prefix, and would be opened in place of the new "
+            "file. Choose another name."
+        )
+    if format.is_tensorflow and target.name == STATE_FILE:
+        raise InvalidArgumentError(f"{target}: this is the state file's name. Choose another.")
+    return target
