@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable
 from fnmatch import translate
 from typing import Literal, TypeAlias
 
-from tfckpt_formats.core.checkpoint import VARIABLE_VALUE, Checkpoint
+from tfckpt_formats.core.checkpoint import Checkpoint
+from tfckpt_formats.core.object_graph import VARIABLE_VALUE
 from tfckpt_formats.core.stored_tensor import StoredTensor
 from tfckpt_formats.errors import (
     CheckpointError,

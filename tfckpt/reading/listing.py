@@ -9,7 +9,7 @@ from tfckpt.names.globs import selected, variable_names_if_readable
 from tfckpt.names.optimizer_state import optimizer_keys
 from tfckpt.reading.source import Source, checkpoint_of
 from tfckpt_formats.core.boxes import Box
-from tfckpt_formats.core.checkpoint import VARIABLE_VALUE
+from tfckpt_formats.core.object_graph import VARIABLE_VALUE
 from tfckpt_formats.core.read_plan import Array, ReadPlan
 from tfckpt_formats.core.slices import allocate
 from tfckpt_formats.core.stored_tensor import StoredTensor

@@ -7,20 +7,16 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from tfckpt_formats import dtypes
+from tfckpt_formats.core.object_graph import VARIABLE_VALUE as VARIABLE_VALUE, ObjectGraph
 from tfckpt_formats.core.stored_tensor import StoredTensor
-from tfckpt_formats.errors import MissingTensorError, suggest
+from tfckpt_formats.errors import MissingTensorError, option, suggest
 from tfckpt_formats.faults import Fault, MalformedError
 from tfckpt_formats.limits import MAX_HEADER_BYTES, require_within
 from tfckpt_formats.storage import File
 
-if TYPE_CHECKING:
-    from tfckpt_formats.core.object_graph import ObjectGraph
-
 OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
-VARIABLE_VALUE = "/.ATTRIBUTES/VARIABLE_VALUE"  # How an object-based variable's key ends.
 
 
 @dataclass(eq=False)
@@ -56,13 +52,12 @@ class Checkpoint:
         tensor = self.tensors.get(OBJECT_GRAPH_KEY)
         if tensor is None or not is_bookkeeping(tensor):
             return None
-        from tfckpt_formats.core.object_graph import ObjectGraph
-
         require_within(tensor.nbytes, MAX_HEADER_BYTES, f"{self.path}: the object graph's size")
         try:
             return ObjectGraph(tensor.read().item())
         except MalformedError as error:
-            remedy = "Leave it out with --exclude, and use the keys as names"
+            exclude = option("--exclude", "exclude=")
+            remedy = f"Leave it out with {exclude}, and use the keys as names"
             raise Fault(
                 "object-graph", self.path, str(error), (tensor.name,), remedy
             ).error() from None

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import operator
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tfckpt_formats.core.boxes import Box
 from tfckpt_formats.core.read_plan import Array, ReadPlan
 from tfckpt_formats.core.slices import allocate
-from tfckpt_formats.core.stored_tensor import StoredTensor
 from tfckpt_formats.errors import InvalidArgumentError
+
+if TYPE_CHECKING:
+    from tfckpt_formats.core.stored_tensor import StoredTensor
 
 _NEARBY_BYTES = 128 << 10  # Wanted rows within such a stretch are read as one window.
 _ROUND_BYTES = 32 << 20  # The most that is held of those windows at a time.

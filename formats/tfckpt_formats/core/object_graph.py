@@ -11,14 +11,11 @@ from functools import cache
 from itertools import takewhile
 from typing import Any, NamedTuple
 
-from google.protobuf.message import DecodeError
-
-from tfckpt_formats.core.checkpoint import VARIABLE_VALUE
-from tfckpt_formats.encoding.protos import message_class
 from tfckpt_formats.faults import MalformedError
 from tfckpt_formats.limits import MAX_OBJECT_GRAPH_FIELDS, require_within
 
 ATTRIBUTES = "/.ATTRIBUTES/"
+VARIABLE_VALUE = f"{ATTRIBUTES}VARIABLE_VALUE"  # How an object-based variable's key ends.
 OPTIMIZER_SLOT = "/.OPTIMIZER_SLOT/"
 _NESTING_TAGS = b"\x0a\x12\x1a\x8a\x92\x9a"  # How fields 1 to 3 start, in one byte or padded.
 
@@ -67,6 +64,10 @@ class ObjectGraph:
 
     def message(self) -> Any:
         """A fresh protobuf message of it. Edits work on that, so unknown fields survive."""
+        from google.protobuf.message import DecodeError
+
+        from tfckpt_formats.encoding.protos import message_class
+
         try:
             return message_class("TrackableObjectGraph").FromString(self.serialized)
         except (DecodeError, UnicodeDecodeError):

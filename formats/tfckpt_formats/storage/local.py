@@ -66,7 +66,7 @@ class LocalLocation(Location):
     def staging(self, *, sync: bool) -> AbstractContextManager[Staging]:
         from tfckpt_formats.storage.local_staging import local_staging
 
-        return local_staging(self.parent.path or ".", self.name, sync)
+        return local_staging(self.parent, self.name, sync)
 
 
 def _refusal(path: str, error: OSError) -> CheckpointError:

@@ -23,7 +23,6 @@ from pathlib import Path
 
 from tfckpt_formats.errors import CheckpointError, StorageError
 from tfckpt_formats.storage.interface import Location, StagedFile, Staging, staging_stem
-from tfckpt_formats.storage.local import LocalLocation
 
 # How FAT, network and FUSE file systems say that they have no hard links.
 _NO_HARD_LINKS = {errno.EPERM, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS, errno.EINVAL}
@@ -32,9 +31,9 @@ _holders: dict[Path, int] = {}  # The thread that holds each lock: waiting for i
 
 
 @contextmanager
-def local_staging(folder: str, name: str, sync: bool) -> Iterator[Staging]:
+def local_staging(folder: Location, name: str, sync: bool) -> Iterator[Staging]:
     stem = staging_stem(name)
-    staging = _LocalStaging(Path(folder).absolute(), stem, sync)
+    staging = _LocalStaging(folder, stem, sync)
     try:
         with _locked(staging.folder / f"{stem}.lock") as made:
             staging.discard_unpublished()
@@ -48,7 +47,8 @@ def local_staging(folder: str, name: str, sync: bool) -> Iterator[Staging]:
     except OSError as error:
         if isinstance(error, CheckpointError) or error.errno is None:
             raise
-        failure = StorageError(f"{os.path.join(folder, name)}: cannot write it: {error.strerror}")
+        path = os.path.join(folder.path or ".", name)
+        failure = StorageError(f"{path}: cannot write it: {error.strerror}")
         failure.errno = error.errno
         raise failure from error
 
@@ -154,10 +154,11 @@ class _AdoptedFile(StagedFile):
 
 
 class _LocalStaging(Staging):
-    def __init__(self, folder: Path, stem: str, sync: bool) -> None:
-        self.folder, self._stem, self._sync = folder, stem, sync
-        self._claims = folder / f"{stem}.claims"
-        self._workspace = folder / f"{stem}.parts"
+    def __init__(self, place: Location, stem: str, sync: bool) -> None:
+        self._place, self._stem, self._sync = place, stem, sync
+        self.folder = Path(place.path).absolute()
+        self._claims = self.folder / f"{stem}.claims"
+        self._workspace = self.folder / f"{stem}.parts"
         self._staged: list[_LocalStagedFile] = []
 
     def create(self, name: str | None, *, seekable: bool = False) -> StagedFile:
@@ -167,7 +168,7 @@ class _LocalStaging(Staging):
 
     def workspace(self) -> Location:
         self._workspace.mkdir(exist_ok=True)
-        return LocalLocation(str(self._workspace))
+        return self._place.at(str(self._workspace))
 
     def adopt(self, name: str) -> StagedFile:
         return _AdoptedFile(self._workspace / name)
