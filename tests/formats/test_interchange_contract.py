@@ -16,7 +16,7 @@ import tfckpt
 from support.interchange import assert_holds, assert_same, files_of, flip, sample, strings, typed
 from tfckpt_formats import dtypes
 from tfckpt_formats.errors import InvalidArgumentError, StorageError, UnsupportedError
-from tfckpt_formats.interchange.common import pack as packing
+from tfckpt_formats.interchange.common import pack
 from tfckpt_formats.storage import local, local_staging
 
 SUFFIXES = {"hdf5": ".h5", "npz": ".npz", "safetensors": ".safetensors", "torch": ".pt"}
@@ -180,7 +180,7 @@ def test_saving_over_the_open_source(path):
 
 
 def test_a_newer_layout_is_refused(path, monkeypatch):
-    monkeypatch.setattr(packing, "MANIFEST_VERSION", 2)
+    monkeypatch.setattr(pack, "MANIFEST_VERSION", 2)
     tfckpt.save(path, {"w": np.eye(4)}, partitions={"w": 2})
     with pytest.raises(UnsupportedError, match=r"version 2.*Upgrade"):
         tfckpt.load(path)
@@ -201,7 +201,7 @@ def test_a_newer_layout_is_refused(path, monkeypatch):
 )
 def test_a_corrupt_manifest_is_reported(entry, path, monkeypatch):
     manifest = {"version": 1, "arrays": {"w": {"stored": ["int64", [4]], **entry}}}
-    monkeypatch.setattr(packing.Packed, "manifest", lambda _: json.dumps(manifest))
+    monkeypatch.setattr(pack.Packed, "manifest", lambda _: json.dumps(manifest))
     tfckpt.save(path, {"w": np.arange(4, dtype=np.int64)}, partitions={"w": 2})
     with pytest.raises(tfckpt.DataLossError, match=path.name):
         tfckpt.load(path)

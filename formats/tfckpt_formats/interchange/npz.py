@@ -40,12 +40,13 @@ from tfckpt_formats.interchange.common.streams import counted_chunks, existing_f
 from tfckpt_formats.interchange.common.strided import slice_at, strides_of
 from tfckpt_formats.interchange.common.zip_members import (
     CheckedSlice,
-    Member,
     fingerprint,
     members,
+    require_sound,
 )
 from tfckpt_formats.registry import Output
 from tfckpt_formats.storage import File, Location
+from tfckpt_formats.storage.zip import Member
 
 _MANIFEST_KEY = f"__{MANIFEST_NAME}__"
 _SUFFIX = ".npy"
@@ -80,7 +81,7 @@ def contents(file: File, verify: bool) -> Contents:
         if key == _MANIFEST_KEY:
             limits.require_within(member.size, limits.MAX_HEADER_BYTES, "the size of its manifest")
             manifest = member.read(header.size, member.size - header.size)
-            member.verify(key)
+            require_sound(member, key)
         else:
             arrays.append(_array(member, key, header, verify))
     if listed and not npys:

@@ -21,12 +21,11 @@ from typing import IO, Any, Literal, NamedTuple, Self
 
 from tfckpt_formats import limits
 from tfckpt_formats.errors import CheckpointError, LimitError, UnsupportedError
-from tfckpt_formats.faults import Fault
+from tfckpt_formats.faults import Fault, MalformedError, fault_of
 from tfckpt_formats.storage.interface import File, Location, Staging
 from tfckpt_formats.storage.spool import Spool
+from tfckpt_formats.storage.zip import directory_of, open_member, starts_as_zip
 
-_ZIP_MAGIC = b"PK\x03\x04"
-_ZIP_HEADER = struct.Struct("<4s22xHH")  # Then come the name and an extra field, of these lengths.
 _DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
@@ -47,7 +46,7 @@ def root_of(location: Location) -> Location | None:
 
 
 def _kind_of(file: File) -> Literal["zip", "tar"] | None:
-    if file.read(0, min(file.size, 4)) == _ZIP_MAGIC:
+    if starts_as_zip(file):
         return "zip"
     with suppress(*_DAMAGE):
         decompress = _decompressor(file)
@@ -107,52 +106,46 @@ class Archive:
     def _reading(self) -> Iterator[None]:
         try:
             yield
-        except CheckpointError:
+        except MalformedError as error:
+            raise self._damage(str(error)) from None
+        except CheckpointError as error:
+            # To a checkpoint's reader, an "entry" would be one of its own index.
+            if (fault := fault_of(error)) and fault.kind == "entry":
+                raise self._damage(fault.cause) from None
             raise
         except (*_DAMAGE, ValueError, struct.error) as error:
-            cause = f"the {self.kind} archive is truncated or corrupt ({str(error)[:200]})"
-            raise Fault(
-                "archive", str(self.location), cause, (), "Download it again"
-            ).error() from None
+            raise self._damage(str(error)) from None
         except (NotImplementedError, RuntimeError):
             raise UnsupportedError(
                 f"{self.location}: this {self.kind} archive is encrypted, or compressed in a way "
                 "that Python cannot read. Unpack it first."
             ) from None
 
+    def _damage(self, detail: str) -> CheckpointError:
+        cause = f"the {self.kind} archive is truncated or corrupt ({detail[:200]})"
+        return Fault("archive", str(self.location), cause, (), "Download it again").error()
+
     def _zip_members(self) -> Iterator[tuple[str, _Member]]:
-        archive = zipfile.ZipFile(self.file.stream())
-        for info in archive.infolist():
-            if not info.is_dir():
-                is_plain = info.compress_type == zipfile.ZIP_STORED and not info.flag_bits & 1
-                if is_plain:
-                    self.file.require(info.header_offset + info.file_size)
-                else:
-                    self._require_modest(info.file_size)
-                place = self._in_place if is_plain else partial(self._unpack, archive)
-                yield info.filename, _Member(info.file_size, partial(place, info))
+        for info in directory_of(self.file):
+            if info.compress_type == zipfile.ZIP_STORED:
+                self.file.require(info.header_offset + info.file_size)
+            else:
+                self._require_modest(info.file_size)
+            yield info.filename, _Member(info.file_size, partial(self._place_in_zip, info))
 
-    def _in_place(self, info: zipfile.ZipInfo) -> tuple[File, int]:
+    def _place_in_zip(self, info: zipfile.ZipInfo) -> tuple[File, int]:
         with self._reading():
-            header = self.file.read(info.header_offset, _ZIP_HEADER.size)
-            magic, *lengths = _ZIP_HEADER.unpack(header)
-            if magic != _ZIP_MAGIC or info.file_size != info.compress_size:
-                raise zipfile.BadZipFile(f"the header of {info.filename!r} is wrong")
-        return self.file, info.header_offset + len(header) + sum(lengths)
-
-    def _unpack(self, archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> tuple[File, int]:
-        with self._lock, self._reading():
-            if info not in self._unpacked:
-                # zipfile bounds what one read may expand to only for this method.
-                if info.compress_type not in (zipfile.ZIP_DEFLATED, zipfile.ZIP_STORED):
-                    raise NotImplementedError
-                start = self._spool.size
-                with archive.open(info) as source:
-                    self._spill(source)
-                if self._spool.size - start != info.file_size:
-                    raise EOFError(f"{info.filename!r} ends early")
-                self._unpacked[info] = start
-        return self._spool, self._unpacked[info]
+            member = open_member(self.file, info)
+            if not member.is_compressed:
+                return self.file, member.offset
+            with self._lock:
+                if info not in self._unpacked:
+                    start = self._spool.size
+                    self._spill(member.stream())
+                    if not member.is_sound():
+                        raise MalformedError(f"the checksum of {info.filename!r} does not match")
+                    self._unpacked[info] = start
+            return self._spool, self._unpacked[info]
 
     def _tar_members(self) -> Iterator[tuple[str, _Member]]:
         plain = self.file

@@ -111,3 +111,23 @@ def test_links_lead_only_to_other_members(tmp_path):
     assert tfckpt.load(archive_linking_to("blobs/1"))["w"] == [1]
     with pytest.raises(tfckpt.NotFoundError, match="missing"):
         tfckpt.load(archive_linking_to(str(data)))
+
+
+@pytest.mark.parametrize(
+    ("compression", "damaged"),
+    [
+        (zipfile.ZIP_STORED, "header"),
+        (zipfile.ZIP_DEFLATED, "header"),
+        (zipfile.ZIP_DEFLATED, "data"),
+    ],
+)
+def test_a_damaged_member_is_a_fault_of_the_archive(tmp_path, compression, damaged):
+    tfckpt.save(tmp_path / "run/model", {"w": np.random.default_rng(0).random(1000)})
+    path = zipped(tmp_path / "run.zip", tmp_path / "run", compression)
+    with zipfile.ZipFile(path) as archive:
+        start = next(info.header_offset for info in archive.infolist() if ".data" in info.filename)
+    content = bytearray(path.read_bytes())
+    content[start + (0 if damaged == "header" else 4000)] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(tfckpt.DataLossError, match=r"run\.zip: the zip archive is .* corrupt"):
+        tfckpt.load(path)

@@ -5,7 +5,7 @@ from tfckpt_formats.errors import UnsupportedError
 from tfckpt_formats.interchange.common.contents import Contents
 from tfckpt_formats.interchange.common.read_file import read_file
 from tfckpt_formats.interchange.common.zip_members import CheckedSlice, fingerprint, members
-from tfckpt_formats.interchange.hdf5 import read as hdf5_reading
+from tfckpt_formats.interchange.hdf5.read import contents as hdf5_contents
 from tfckpt_formats.storage import File, Location
 
 WEIGHTS_MEMBER = "model.weights.h5"
@@ -23,6 +23,6 @@ def contents(file: File, verify: bool) -> Contents:
             f"{file.path}: this archive has no {WEIGHTS_MEMBER}. "
             'If Keras saved it with weights_format="npz", which pickles, save it with "h5".'
         )
-    found = hdf5_reading.contents(weights, verify)
+    found = hdf5_contents(weights, verify)
     arrays = [CheckedSlice(part, weights) if verify else part for part in found.arrays]
     return Contents(arrays, found.manifest, fingerprint(listed))

@@ -26,7 +26,7 @@ from tfckpt_formats.interchange.common.streams import (
     existing_file,
     shielded,
 )
-from tfckpt_formats.interchange.hdf5 import keras_attributes as keras_writing
+from tfckpt_formats.interchange.hdf5 import keras_attributes
 from tfckpt_formats.interchange.hdf5.walk import MOST_DEPTH, bound_metadata_cache, groups_of
 from tfckpt_formats.registry import Output
 from tfckpt_formats.storage import Location
@@ -48,7 +48,7 @@ def refusal(tensor: StoredTensor) -> str | None:
 
 
 def write(checkpoint: Checkpoint, output: Output) -> Location:
-    keras_writing.require_loadable(checkpoint, output.target)
+    keras_attributes.require_loadable(checkpoint, output.target)
     packed = pack(checkpoint, _escapes, keeps_order=False)
     file = output.staging.create(output.target.name, seekable=True)
     numbers = []
@@ -62,7 +62,7 @@ def write(checkpoint: Checkpoint, output: Output) -> Location:
             else:
                 numbers.append((_set_aside(root, key, tensor), tensor))
             shield.raise_failure()
-        keras_writing.add_structure(root, checkpoint, output.target)
+        keras_attributes.add_structure(root, checkpoint, output.target)
     for offset, tensor in numbers:
         if tensor.size:
             file.stream.seek(offset)

@@ -33,12 +33,13 @@ from tfckpt_formats.interchange.common.read_file import read_file
 from tfckpt_formats.interchange.common.strided import slice_at
 from tfckpt_formats.interchange.common.zip_members import (
     CheckedSlice,
-    Member,
     fingerprint,
     members,
+    require_sound,
 )
 from tfckpt_formats.interchange.torch.write import HELD
 from tfckpt_formats.storage import File, Location
+from tfckpt_formats.storage.zip import Member
 
 _MOST_DEPTH = 100
 _FREE_ITEMS = 1_000_000  # A pickle can name one list many times; past this, each item needs a byte.
@@ -58,7 +59,7 @@ def contents(file: File, verify: bool) -> Contents:
     checked = [member for member in listed if verify and member.crc]  # Writers may leave it 0.
     storages = [member for member in listed if "/data/" in member.name]
     for member in set(checked).difference(storages):
-        member.verify(member.name)
+        require_sound(member, member.name)
     is_big_endian = any(m.name.endswith("/byteorder") and m.head(3) == b"big" for m in listed)
     stamp = fingerprint(listed) if any(member.crc for member in listed) else None
     if listed and not is_big_endian and not any(member.is_compressed for member in storages):
@@ -67,7 +68,7 @@ def contents(file: File, verify: bool) -> Contents:
                 fingerprint=stamp
             )
     for member in checked:
-        member.verify(member.name)
+        require_sound(member, member.name)
     return _listed(torch, file, None, verify)._replace(fingerprint=stamp)
 
 
