@@ -14,8 +14,8 @@ import numpy as np
 
 from tfckpt.eager.core.tensor import unwrap
 from tfckpt.eager.core.variable_buffer import Buffer
+from tfckpt.eager.graph.graph_ops import NATIVE
 from tfckpt.eager.graph.node_outputs import grouped_ref
-from tfckpt.eager.graph.simplify import NATIVE
 from tfckpt.eager.opdef.attributes import attr_type
 from tfckpt.eager.opdef.registry import find
 from tfckpt.eager.opdef.specs import Array, Shape, TensorSpec

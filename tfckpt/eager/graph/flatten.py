@@ -8,13 +8,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tfckpt.eager.core.limits import Limits
-from tfckpt.eager.graph import tf1_ops as legacy
+from tfckpt.eager.graph import tf1_ops
+from tfckpt.eager.graph.graph_ops import CALLS, PLACEHOLDERS, gives_reference, references_taken
 from tfckpt.eager.graph.node_outputs import flat_position
 from tfckpt_formats.errors import DataLossError
 from tfckpt_formats.graphs.structure import Function, Graph, Node, Ref
-
-CALLS = frozenset({"PartitionedCall", "StatefulPartitionedCall", "BatchFunction"})
-PLACEHOLDERS = frozenset({"Placeholder", "PlaceholderV2", "PlaceholderWithDefault"})
 
 
 @dataclass(eq=False, slots=True)
@@ -84,13 +82,13 @@ class Flattener:
             if scope.entry:
                 work.controls.append(scope.entry)
             edges = [self._edge(scope, ref) for ref in inputs]
-            kept = legacy.references_taken(work.op, len(edges))
+            kept = references_taken(work.op, len(edges))
             work.inputs = edges[:kept] + [self._read(edge, work.controls) for edge in edges[kept:]]
 
     def _read(self, edge: Edge, controls: list[Work]) -> Edge:
         """A TF1 variable is read by whoever takes it as a value, at that moment."""
         source, position = edge
-        if not legacy.gives_reference(source.op, source.attrs, position):
+        if not gives_reference(source.op, source.attrs, position):
             return edge
         return Work(source.name, "ReadVariableOp", {}, [edge], list(controls)), 0
 
@@ -137,7 +135,7 @@ class Flattener:
         if function := called_by(scope.graph, node):
             work = self._call(scope, node, function)
         else:
-            op, attrs = legacy.RENAMED.get(node.op, node.op), node.attrs
+            op, attrs = tf1_ops.RENAMED.get(node.op, node.op), node.attrs
             work = self._add(
                 scope, Work(scope.prefix + name, op, attrs), node.inputs, node.controls
             )

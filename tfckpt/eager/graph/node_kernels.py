@@ -24,17 +24,7 @@ from tfckpt_formats.errors import CheckpointError
 Kernel = Callable[[Sequence[Tensor]], Sequence[Tensor]]
 
 DEAD = wrap(None, dtypes.variant)  # The value on the untaken side of a TF1 Switch.
-SHAPE_READERS = frozenset({"Shape", "ShapeN", "Size", "Rank"})
 
-# Common ops whose outputs are no larger than their inputs, or whose kernels check for themselves.
-# Any other op is checked here.
-_UNGUARDED = (
-    SHAPE_READERS
-    | {"Reshape", "StridedSlice", "Slice", "Squeeze", "ExpandDims", "Transpose", "Split", "Unpack"}
-    | {"BiasAdd", "Relu", "Sigmoid", "Tanh", "Softmax", "Sqrt", "Rsqrt", "Square", "Neg", "Exp"}
-    | {"Log", "Floor", "ZerosLike", "Unique", "ReadVariableOp", "Select", "StopGradient"}
-    | {"SparseToDense", "SparseFillEmptyRows", "SparseSegmentSum", "SparseSegmentMean"}
-)
 _MOST_SIZE_ELEMENTS = 128  # An input that gives sizes, such as a shape or paddings, is small.
 _MOST_REMEMBERED_CHECKS = 512
 _MOST_REMEMBERED_BYTES = 4 << 20
@@ -54,7 +44,7 @@ def naming(node: str, error: CheckpointError) -> CheckpointError:
 def guarded_kernel(work: Work, fixed: Sequence[bool], **attrs: Any) -> Kernel:
     """A registered op. `fixed` tells which inputs are constants."""
     prepared = prepare(work.op, {**work.attrs, **attrs})
-    unchecked = work.op in _UNGUARDED or prepared.definition.composite
+    unchecked = prepared.definition.bounded or prepared.definition.composite
     operation: Any = None
     guard: Any = None
 

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from tfckpt.eager.core.operation import MOST_OUTPUTS
-from tfckpt.eager.graph import tf1_ops as legacy
+from tfckpt.eager.graph import tf1_ops
+from tfckpt.eager.graph.graph_ops import GRAPH_OPS
 from tfckpt.eager.opdef.registry import OpDef, lookup
 from tfckpt.eager.opdef.signature import Arg
 from tfckpt_formats import dtypes
@@ -14,26 +15,16 @@ from tfckpt_formats.dtypes import DType
 from tfckpt_formats.errors import DataLossError
 from tfckpt_formats.graphs.structure import Node, Ref, Shape
 
-# Ops that the planner handles itself have no definition. To look for one would import every op.
-_SINGLE = frozenset(
-    {"Const", "Placeholder", "PlaceholderV2", "PlaceholderWithDefault", "Variable", "VariableV2"}
-    | {"Identity", "Enter", "Exit", "NextIteration", "LoopCond", *legacy.REWRITTEN}
-)
-_UNDEFINED = _SINGLE | {
-    "Switch",
-    "Merge",
-    "RestoreV2",
-    "PartitionedCall",
-    "StatefulPartitionedCall",
-    "BatchFunction",
-}
 _SECOND_OUTPUTS = ("output_true", "value_index")
 _SCALARS_SINCE = 22  # Older producers wrote an unknown shape as they did a scalar's.
 _USUAL_TYPE_ATTRS = ("dtype", "component_types", "output_types", "dtypes", "Tout", "T")
 
 
 def _definition(node: Node) -> OpDef | None:
-    return None if node.op in _UNDEFINED else lookup(legacy.RENAMED.get(node.op, node.op))
+    # To look for an op that is not registered imports every family. models/ runs RestoreV2 itself.
+    if node.op in GRAPH_OPS or node.op == "RestoreV2":
+        return None
+    return lookup(tf1_ops.RENAMED.get(node.op, node.op))
 
 
 def flat_position(node: Node, ref: Ref) -> int:
@@ -90,7 +81,7 @@ def output_count(node: Node) -> int | None:
         return sum(_length(node.attrs, arg) for arg in definition.outputs)
     if isinstance(results := node.attrs.get("Tout"), tuple):
         return len(results)
-    return 1 if node.op in _SINGLE else 2 if node.op in ("Switch", "Merge") else None
+    return GRAPH_OPS[node.op].outputs if node.op in GRAPH_OPS else None
 
 
 def output_dtype(node: Node, position: int) -> DType | None:

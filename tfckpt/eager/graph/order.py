@@ -7,15 +7,11 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import TypeVar
 
 from tfckpt.eager.graph.flatten import Work
+from tfckpt.eager.graph.graph_ops import ENTERS, EXITS, MERGES, NEXTS
 from tfckpt_formats.errors import DataLossError
 
 T = TypeVar("T", bound=Hashable)
 
-ENTERS = frozenset({"Enter", "RefEnter"})
-EXITS = frozenset({"Exit", "RefExit"})
-MERGES = frozenset({"Merge", "RefMerge"})
-SWITCHES = frozenset({"Switch", "RefSwitch"})
-NEXTS = frozenset({"NextIteration", "RefNextIteration"})
 _MAX_NESTING = 64
 
 
@@ -53,7 +49,9 @@ def _sorted(roots: list[T], needs: Callable[[T], Iterable[T]], name: Callable[[T
             for needed in path[last]:
                 if needed in path:
                     cycle = [*map(name, path)][[*path].index(needed) :]
-                    shown = " <- ".join(map(repr, cycle[:6])) + " <- ..." * (len(cycle) > 6)
+                    shown = " <- ".join(map(repr, cycle[:6]))
+                    if len(cycle) > 6:
+                        shown += " <- ..."
                     raise DataLossError(f"the graph has a cycle: {shown} <- {cycle[0]!r}")
                 if needed not in done:
                     path[needed] = iter(needs(needed))

@@ -11,39 +11,35 @@ import numpy as np
 from tfckpt.eager.core.limits import Limits, running
 from tfckpt.eager.core.tensor import Tensor, wrap
 from tfckpt.eager.errors import OpError
-from tfckpt.eager.graph import node_kernels as kernels, tf1_ops as legacy
-from tfckpt.eager.graph.flatten import CALLS, Edge, Flattener, Work, callee, check_arguments
-from tfckpt.eager.graph.node_kernels import DEAD, Kernel
-from tfckpt.eager.graph.order import MERGES, SWITCHES, in_order
-from tfckpt.eager.graph.resources import Resources, run_on_variable, taking_parts
-from tfckpt.eager.graph.simplify import (
+from tfckpt.eager.graph import node_kernels, tf1_ops
+from tfckpt.eager.graph.flatten import Edge, Flattener, Work, callee, check_arguments
+from tfckpt.eager.graph.graph_ops import (
     CARRYING,
-    CONTROL_FLOW,
+    GRAPH_OPS,
     INPUT,
+    MERGES,
     NATIVE,
-    PASSING,
-    Simplifier,
-    Task,
-    Value,
-    is_true,
+    SWITCHES,
+    role_of,
 )
+from tfckpt.eager.graph.node_kernels import DEAD, Kernel
+from tfckpt.eager.graph.order import in_order
+from tfckpt.eager.graph.resources import Resources, run_on_variable, taking_parts
+from tfckpt.eager.graph.simplify import Simplifier, Task, Value, is_true
 from tfckpt.eager.graph.steps import Layout, run_steps
 from tfckpt.eager.opdef.registry import list_ops, lookup
+from tfckpt.eager.opdef.roles import Role
 from tfckpt.eager.ops.control.control import chosen_branch
 from tfckpt_formats import dtypes
 from tfckpt_formats.errors import DataLossError, InvalidArgumentError
 from tfckpt_formats.graphs.structure import Function, Graph, Ref
 
-_UNFED = ("Placeholder", "PlaceholderV2")
-IFS, CASES, WHILES = (frozenset({op, f"Stateless{op}"}) for op in ("If", "Case", "While"))
-
 
 def supported_ops() -> list[str]:
     """Every op that a graph may use: those of the registry, and those that only graphs have."""
     registered = set(list_ops())
-    renamed = {old for old, new in legacy.RENAMED.items() if new in registered}
-    own = {"Const", "HostConst", "Variable", "VariableV2", *_UNFED, *CALLS, *PASSING, *CONTROL_FLOW}
-    return sorted(registered | renamed | own | set(legacy.REWRITTEN))
+    renamed = {old for old, new in tf1_ops.RENAMED.items() if new in registered}
+    return sorted(registered | renamed | set(GRAPH_OPS))
 
 
 class Plan:
@@ -158,8 +154,8 @@ class Planner:
         return plan
 
     def _kernel(self, plan: Plan, task: Task, used: list[int]) -> Kernel:
-        work, op = task.work, task.work.op
-        if op in CARRYING or op == "Identity":
+        work, op, role = task.work, task.work.op, role_of(task.work.op)
+        if op in CARRYING or role is Role.PASS:
             return _unchanged
         if op in SWITCHES:
             return _switch
@@ -167,9 +163,9 @@ class Planner:
             return _merge
         if op == NATIVE:
             return work.attrs["run"]  # type: ignore[no-any-return]
-        if op in legacy.REWRITTEN:
+        if op in tf1_ops.REWRITTEN:
             return partial(_rewritten, work)
-        if op in _UNFED:
+        if role is Role.PLACEHOLDER:
             plan.unfed.append(work.name)
             return partial(_refuse, "it is a placeholder, and was given no value")
         if (definition := lookup(op)) is None:
@@ -177,37 +173,37 @@ class Planner:
             return partial(_refuse, f"the op {op} is not supported")
 
         fixed = [value.constant is not None for value in task.inputs]
-        run = kernels.guarded_kernel(work, fixed, **self._function_attrs(plan, task, used))
+        run = node_kernels.guarded_kernel(work, fixed, **self._function_attrs(plan, task, used))
         if op == "ReadVariableOp" and "dtype" not in work.attrs:
             run = lambda inputs: [run_on_variable(op, *inputs)]  # noqa: E731
         elif self.resources.has_parts and definition.stateful and not definition.composite:
             run = taking_parts(op, run)
         if op == "ReadVariableOp":
-            return kernels.remembering_reads(run)
-        if op in kernels.SHAPE_READERS:
-            return kernels.remembering_shapes(run)
+            return node_kernels.remembering_reads(run)
+        if role is Role.SHAPE:
+            return node_kernels.remembering_shapes(run)
         if task.steady_outputs:
-            run = kernels.remembering_outputs(run, task.steady_outputs)
-        return kernels.remembering(run) if task.steady else run
+            run = node_kernels.remembering_outputs(run, task.steady_outputs)
+        return node_kernels.remembering(run) if task.steady else run
 
     def _function_attrs(self, plan: Plan, task: Task, used: list[int]) -> dict[str, Any]:
         """Plans in place of the functions that a node names, giving only the outputs in use."""
-        work, attrs = task.work, task.work.attrs
+        work, attrs, role = task.work, task.work.attrs, role_of(task.work.op)
 
         def function(name: object, skipped: int) -> Function:
             found = callee(self.graph, name, work.name)
             check_arguments(found, len(task.inputs) - skipped, work.name)
             return found
 
-        if work.op in WHILES:
+        if role is Role.WHILE:
             cond, body = (function(attrs.get(name), 0) for name in ("cond", "body"))
             plans = self._loop_plans(cond, body, used)
             plan.callees += plans
             return dict(zip(("cond", "body"), plans, strict=True))
         names: Sequence[object]
-        if work.op in IFS:
+        if role is Role.IF:
             names = (attrs.get("then_branch"), attrs.get("else_branch"))
-        elif work.op in CASES:
+        elif role is Role.CASE:
             names = attrs["branches"] if isinstance(attrs.get("branches"), tuple) else (None,)
         else:
             return {}
@@ -216,7 +212,7 @@ class Planner:
             branches = [chosen_branch(work.op, selector, branches)] * len(branches)
         plans = [self.function_plan(branch, used) for branch in branches]
         plan.callees += plans
-        if work.op in CASES:
+        if role is Role.CASE:
             return {"branches": plans}
         return {"then_branch": plans[0], "else_branch": plans[1]}
 
@@ -263,7 +259,7 @@ def _merge(inputs: Sequence[Tensor]) -> Sequence[Tensor]:
 
 def _rewritten(work: Work, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
     try:
-        return [legacy.REWRITTEN[work.op](run_on_variable, work.attrs, *inputs)]
+        return [tf1_ops.REWRITTEN[work.op](run_on_variable, work.attrs, *inputs)]
     except (TypeError, AttributeError) as error:
         raise OpError(f"{work.op} cannot take these {len(inputs)} inputs: {error}") from error
 

@@ -11,15 +11,14 @@ from tfckpt.eager.core.tensor import Tensor, unwrap, wrap
 from tfckpt.eager.core.variable_buffer import Buffer
 from tfckpt.eager.core.variables import Variable
 from tfckpt.eager.graph.flatten import Work
+from tfckpt.eager.graph.graph_ops import role_of
 from tfckpt.eager.graph.node_kernels import Kernel
+from tfckpt.eager.opdef.roles import Role
 from tfckpt_formats import dtypes
 from tfckpt_formats.core.boxes import Box
 from tfckpt_formats.dtypes import DType
 from tfckpt_formats.errors import DataLossError
 
-VARIABLES = frozenset({"VarHandleOp", "VariableV2"})
-_TABLES = ("HashTable", "MutableHashTable", "MutableHashTableOfTensors", "MutableDenseHashTable")
-MAKERS = VARIABLES | {name for table in _TABLES for name in (f"{table}V2", f"Anonymous{table}")}
 _ANONYMOUS = b"cd2c89b7-88b7-44c8-ad83-06c2a9158347"  # TensorFlow's shared name for no sharing.
 
 
@@ -42,7 +41,7 @@ class Resources:
         self.has_parts = False
 
     def _key(self, work: Work) -> tuple[bool, str]:
-        is_variable, shared = work.op in VARIABLES, work.attrs.get("shared_name")
+        is_variable, shared = role_of(work.op) is Role.VARIABLE, work.attrs.get("shared_name")
         if not isinstance(shared, bytes) or shared in (b"", _ANONYMOUS):
             return is_variable, work.name
         if is_variable and not self._share_variables:
@@ -59,7 +58,7 @@ class Resources:
     def handle(self, work: Work, inputs: Sequence[Tensor]) -> Tensor:
         key = self._key(work)
         if key not in self._handles:
-            if work.op in VARIABLES:
+            if role_of(work.op) is Role.VARIABLE:
                 self.bind(work, Buffer(declared_dtype(work), work.name))
             else:
                 with context.isolated():

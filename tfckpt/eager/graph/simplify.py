@@ -18,29 +18,27 @@ import numpy as np
 from tfckpt.eager.core import context
 from tfckpt.eager.core.limits import check_size
 from tfckpt.eager.core.tensor import Tensor, static_value, unwrap, wrap
-from tfckpt.eager.graph import tf1_ops as legacy
 from tfckpt.eager.graph.flatten import Edge, Work
-from tfckpt.eager.graph.node_kernels import DEAD, SHAPE_READERS, guarded_kernel, naming
+from tfckpt.eager.graph.graph_ops import (
+    CARRYING,
+    CONTROL_FLOW,
+    ENTERS,
+    EXITS,
+    GRAPH_OPS,
+    MERGES,
+    NEXTS,
+    SWITCHES,
+    TRIGGERS,
+    role_of,
+)
+from tfckpt.eager.graph.node_kernels import DEAD, guarded_kernel, naming
 from tfckpt.eager.graph.node_outputs import shape_outputs
-from tfckpt.eager.graph.order import ENTERS, EXITS, MERGES, NEXTS, SWITCHES
-from tfckpt.eager.graph.resources import MAKERS, Resources
+from tfckpt.eager.graph.resources import Resources
 from tfckpt.eager.opdef.registry import find, lookup
+from tfckpt.eager.opdef.roles import Role
 from tfckpt_formats import dtypes
 from tfckpt_formats.errors import CheckpointError, DataLossError
 
-INPUT = "<input>"  # The op of a work whose value each call supplies.
-NATIVE = "<native>"  # The op of one that is a kernel of our own making, its attribute `run`.
-PASSING = frozenset(
-    {"Identity", "IdentityN", "RefIdentity", "PlaceholderWithDefault", "LoopCond", "NoOp"}
-)
-CARRYING = ENTERS | EXITS | NEXTS
-CONTROL_FLOW = CARRYING | MERGES | SWITCHES | {"ControlTrigger"}
-# Stateful, but they change nothing: if their value is not needed, nor are they.
-READERS = frozenset(
-    {"ReadVariableOp", "ResourceGather", "VarIsInitializedOp", "IsVariableInitialized"}
-    | {"LookupTableFindV2", "LookupTableSizeV2", "LookupTableExportV2", "DisableCopyOnRead"}
-    | {INPUT, NATIVE, "Placeholder", "PlaceholderV2"}
-)
 _MOST_FOLDED_BYTES = 1 << 20  # A larger result is kept only if its inputs were as large.
 
 
@@ -143,7 +141,7 @@ class Simplifier:
         """The values that are alive exactly when a work has run."""
         outcome = self._outcomes[control]
         if outcome is None:
-            return () if control.op == "ControlTrigger" else (_DEAD,)
+            return () if control.op in TRIGGERS else (_DEAD,)
         if isinstance(outcome, _Known):
             values = () if control.op in SWITCHES else outcome.values
             return [*outcome.gates, *(value for value in values if value.conditional)]
@@ -157,7 +155,7 @@ class Simplifier:
         op = work.op
         if op in MERGES:
             return self._merged(work)
-        if op == "ControlTrigger":
+        if op in TRIGGERS:
             return _Known(())
         inputs: list[Value] = []
         gates: list[Value] = []
@@ -174,10 +172,10 @@ class Simplifier:
         return self._task(work, inputs, unique) if values is None else _Known(values, unique)
 
     def _values_known(self, work: Work, inputs: list[Value]) -> Sequence[Value] | None:
-        op = work.op
-        if op in PASSING:
+        op, role = work.op, role_of(work.op)
+        if role is Role.PASS:
             return inputs
-        if op == "Const":
+        if role is Role.CONSTANT:
             return [_constant(work.attrs.get("value"))]
         if op in CONTROL_FLOW and len(inputs) != (2 if op in SWITCHES else 1):
             raise DataLossError(f"a {op} cannot have {len(inputs)} inputs")
@@ -186,27 +184,27 @@ class Simplifier:
         constants = [value.constant for value in inputs if value.constant is not None]
         if len(constants) < len(inputs):
             return None
-        if op in MAKERS and (op == "VariableV2" or lookup(op)):
+        if role in (Role.VARIABLE, Role.TABLE):
             return [Value(None, self._resources.handle(work, constants), steady=True)]
         if not any(map(_may_be_watched, inputs)) and _is_pure(op):
             return _folded(work, constants)
         return None
 
     def _task(self, work: Work, inputs: list[Value], gates: tuple[Value, ...]) -> Task:
-        op = work.op
+        op, role = work.op, role_of(work.op)
         task = Task(work, inputs, gates)
         task.conditional = op in CONTROL_FLOW or bool(gates) or any(v.conditional for v in inputs)
-        if op in SHAPE_READERS or op == "ReadVariableOp":
+        if role is Role.SHAPE or op == "ReadVariableOp":
             task.steady = True
         elif op in CONTROL_FLOW:
             task.steady = bool(op in ENTERS and work.attrs.get("is_constant")) and inputs[0].steady
-        elif op in READERS or op == "Identity":
+        elif role in (Role.READ, Role.PLACEHOLDER, Role.PASS):
             pass
         elif _is_pure(op):
             task.steady = all(value.steady for value in inputs)
             task.steady_outputs = shape_outputs(find(op), work.attrs)
         else:
-            definition = None if op in legacy.REWRITTEN else lookup(op)
+            definition = None if op in GRAPH_OPS else lookup(op)
             task.has_effect = definition is None or definition.stateful
         self.tasks.append(task)
         return task
@@ -241,7 +239,7 @@ def is_true(predicate: Tensor) -> bool:
 
 
 def _is_pure(op: str) -> bool:
-    if op in READERS or op in CONTROL_FLOW or op in legacy.REWRITTEN:
+    if op in GRAPH_OPS or role_of(op) is Role.READ:
         return False
     definition = lookup(op)
     return definition is not None and not (definition.stateful or definition.composite)

@@ -8,9 +8,9 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 from tfckpt.eager.core.limits import running
+from tfckpt.eager.graph.graph_ops import ENTERS, EXITS, INPUT, MERGES, NEXTS, SWITCHES
 from tfckpt.eager.graph.node_kernels import DEAD, Kernel, naming
-from tfckpt.eager.graph.order import ENTERS, EXITS, MERGES, NEXTS, SWITCHES
-from tfckpt.eager.graph.simplify import INPUT, Task, Value
+from tfckpt.eager.graph.simplify import Task, Value
 from tfckpt_formats.errors import CheckpointError, DataLossError, InvalidArgumentError, LimitError
 
 Values = list[Any]

@@ -1,7 +1,7 @@
 """Ops that only old graphs have, as today's ops.
 
 A TF1 variable is passed around by reference. Here the reference is the variable's handle, and
-`flattening` adds a read wherever a node takes it as a value.
+flatten.py adds a read wherever a node takes it as a value.
 """
 
 from __future__ import annotations
@@ -14,7 +14,6 @@ import numpy as np
 
 from tfckpt.eager.core.dispatch import execute
 from tfckpt.eager.core.tensor import Tensor, unwrap
-from tfckpt_formats import dtypes
 
 _TABLE_OPS = (
     "HashTable MutableHashTable MutableHashTableOfTensors MutableDenseHashTable InitializeTable "
@@ -37,7 +36,7 @@ RENAMED = {
     "DestroyTemporaryVariable": "Identity",
 }
 
-_UPDATES = {
+UPDATES = {
     "StridedSliceAssign": "ResourceStridedSliceAssign",
     **{f"Assign{verb}": f"Assign{verb}VariableOp" for verb in ("", "Add", "Sub")},
     **{
@@ -56,23 +55,6 @@ _UPDATES = {
         )
     },
 }
-_CARRIERS = frozenset({"RefIdentity", "RefEnter", "RefExit", "RefNextIteration", "RefSwitch"})
-_SOURCES = frozenset({"VariableV2", "TemporaryVariable"})
-_GIVERS = frozenset({"RefMerge", *_SOURCES, *_UPDATES, *_CARRIERS})
-
-
-def gives_reference(op: str, attrs: Mapping[str, Any], position: int) -> bool:
-    if op not in _GIVERS or (position and op != "RefSwitch"):
-        return False
-    # Old tables and arrays travel by reference too, as strings.
-    return op not in _CARRIERS or attrs.get("T") is not dtypes.string
-
-
-def references_taken(op: str, inputs: int) -> int:
-    """How many of an op's first inputs it takes by reference."""
-    if op == "RefMerge":
-        return inputs
-    return int((op in _GIVERS and op not in _SOURCES) or op == "IsVariableInitialized")
 
 
 def _update(
@@ -98,7 +80,7 @@ def _pack_array(_: object, attrs: Mapping[str, Any], handle: Tensor, flow: Tenso
 
 # Each is given a function that runs ops on variables, the node's attributes, and its inputs.
 REWRITTEN: dict[str, Callable[..., Tensor]] = {
-    **{name: partial(_update, op) for name, op in _UPDATES.items()},
+    **{name: partial(_update, op) for name, op in UPDATES.items()},
     "IsVariableInitialized": lambda run, _, handle: run("VarIsInitializedOp", handle),
     "TemporaryVariable": _temporary_variable,
     "TensorArrayUnpack": _unpack_into_array,

@@ -11,7 +11,8 @@ from tfckpt.eager.core.as_tensor import as_tensor
 from tfckpt.eager.core.limits import Limits
 from tfckpt.eager.core.tensor import Tensor
 from tfckpt.eager.errors import DTypeError, OpError
-from tfckpt.eager.graph.flatten import PLACEHOLDERS, called_by, path_to
+from tfckpt.eager.graph.flatten import called_by, path_to
+from tfckpt.eager.graph.graph_ops import PLACEHOLDERS
 from tfckpt.eager.graph.node_outputs import declared_shape, output_count, output_dtype
 from tfckpt.eager.opdef.specs import Shape, are_compatible, describe
 from tfckpt_formats.dtypes import DType

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from tfckpt.eager.errors import GradientError, OpError, UnknownOpError
 from tfckpt.eager.opdef.attributes import REQUIRED, Attribute, attr_type, declared_by, wanted_by
+from tfckpt.eager.opdef.roles import Role
 from tfckpt.eager.opdef.signature import Arg, op_name, parse_signature
 from tfckpt.eager.opdef.specs import Array as Array
 from tfckpt_formats.dtypes import DType
@@ -69,6 +70,8 @@ class OpDef:
     composite: bool = False
     widen: bool = False
     checked: bool = False
+    bounded: bool = False
+    role: Role = Role.PLAIN
     ignore: str = ""
     allowed: dict[str, str] = field(default_factory=dict)
     from_user: bool = False  # Its kernel and rules are checked as they run.
@@ -125,15 +128,27 @@ def define(
     composite: bool = False,
     widen: bool = False,
     checked: bool = False,
+    bounded: bool = False,
+    role: Role = Role.PLAIN,
     ignore: str = "",
     **allowed: str,
 ) -> Callable[[Kernel], Kernel]:
-    """Define a built-in op; without `kernel`, as a decorator. See `register_op`."""
+    """Define a built-in op; without `kernel`, as a decorator.
+
+    The options that `register_op` does not have:
+        composite: The kernel takes tensors and calls `execute` itself.
+        widen: The kernel is given float32 in place of 16-bit floats.
+        checked: The shape rule checks the inputs before the kernel runs.
+        bounded: A model may skip checking the size of its outputs, which saves time on a common
+            op. They must be no larger than its inputs, or the kernel must check for itself.
+        role: What the planner of a graph may assume about it.
+        ignore: Attributes of TensorFlow's that are accepted and make no difference here.
+    """
 
     def add(kernel: Kernel) -> Kernel:
         rules = (kernel, shape, grad, jvp)
-        flags = (stateful, composite, widen, checked)
-        _add(OpDef(op_name(signature), signature, *rules, *flags, ignore, allowed))
+        flags = (stateful, composite, widen, checked, bounded)
+        _add(OpDef(op_name(signature), signature, *rules, *flags, role, ignore, allowed))
         return kernel
 
     if kernel is not None:
@@ -192,7 +207,7 @@ def _modules_under(package: str) -> Iterator[str]:
 
 @cache
 def _family_names() -> tuple[str, ...]:
-    ops = importlib.import_module("tfckpt.eager.ops")
+    ops = importlib.import_module("tfckpt.eager.ops")  # By name, so that start-up imports no op.
     return (*(f"{ops.__name__}.{name}" for name in ops.FAMILIES), *_modules_under(ops.__name__))
 
 

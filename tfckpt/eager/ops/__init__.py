@@ -336,6 +336,7 @@ __all__ = [
 
 # The registry searches these modules first, in this order, and imports only as far as it must.
 FAMILIES = (
+    "variables",
     "math.arithmetic",
     "array.shapes",
     "math.products",

@@ -18,7 +18,7 @@ from tfckpt.eager.core.operation import Operation
 from tfckpt.eager.core.tensor import Tensor, spec_of, static_value
 from tfckpt.eager.core.variables import variable_of
 from tfckpt.eager.errors import OpError
-from tfckpt.eager.graph.node_kernels import SHAPE_READERS
+from tfckpt.eager.opdef.roles import Role
 from tfckpt.eager.opdef.specs import Array, Shape, TensorSpec, is_known
 from tfckpt.eager.tracing import subgraphs
 from tfckpt_formats.graphs.structure import Function, FunctionName, Graph, Node, Ref
@@ -195,7 +195,8 @@ def _known_values(
     if operation.definition.stateful or not (small and exact):
         return None
     values = [static_value(tensor) for tensor in inputs]
-    if operation.name in SHAPE_READERS and all(is_known(tensor.shape) for tensor in inputs):
+    reads_shapes = operation.definition.role is Role.SHAPE
+    if reads_shapes and all(is_known(tensor.shape) for tensor in inputs):
         values = [np.broadcast_to(np.zeros((), bool), tensor.shape) for tensor in inputs]
     if any(value is None for value in values):
         return None

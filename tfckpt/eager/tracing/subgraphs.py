@@ -15,9 +15,10 @@ from tfckpt.eager.core.limits import Limits
 from tfckpt.eager.core.operation import Operation
 from tfckpt.eager.core.tensor import Tensor, spec_of, static_value
 from tfckpt.eager.errors import OpError
-from tfckpt.eager.graph.plan import CASES, IFS, WHILES, Plan, Planner
+from tfckpt.eager.graph.graph_ops import NATIVE
+from tfckpt.eager.graph.plan import Plan, Planner
 from tfckpt.eager.graph.resources import Resources
-from tfckpt.eager.graph.simplify import NATIVE
+from tfckpt.eager.opdef.roles import Role
 from tfckpt.eager.opdef.specs import TensorSpec
 from tfckpt.eager.ops.control.control import results_of
 from tfckpt_formats.graphs.structure import Function
@@ -32,15 +33,17 @@ def plan_of(function: Function) -> Plan:
 
 def needs_node(operation: Operation, inputs: Sequence[Tensor]) -> bool:
     """A choice that is known already is traced as taken, and a loaded model's loop unrolled."""
-    if operation.name in WHILES:
+    role = operation.definition.role
+    if role is Role.WHILE:
         return not isinstance(operation.attrs["body"], Plan)
-    if operation.name not in IFS | CASES or static_value(inputs[0]) is not None:
+    if role not in (Role.IF, Role.CASE) or static_value(inputs[0]) is not None:
         return False
     return not isinstance(_functions(operation)[0], Plan)
 
 
 def _functions(operation: Operation) -> Sequence[Any]:
-    names = ("cond", "body") if operation.name in WHILES else ("then_branch", "else_branch")
+    is_loop = operation.definition.role is Role.WHILE
+    names = ("cond", "body") if is_loop else ("then_branch", "else_branch")
     return operation.attrs.get("branches") or [operation.attrs[name] for name in names]
 
 
@@ -60,8 +63,8 @@ def add_control_flow(
     trace: Trace, operation: Operation, inputs: Sequence[Tensor]
 ) -> tuple[Sequence[Tensor], list[Tensor]]:
     """Add an If, Case or While node. Gives all its inputs, and its outputs."""
-    op, functions = operation.name, _functions(operation)
-    if op in WHILES:
+    op, role, functions = operation.name, operation.definition.role, _functions(operation)
+    if role is Role.WHILE:
         traced = _traced_loop(trace, functions, [*map(spec_of, inputs)])
     else:
         specs = [*map(spec_of, inputs[1:])]
@@ -70,7 +73,7 @@ def add_control_flow(
         *{key: each for inner, _ in traced for key, (each, _) in inner.lifted.items()}.values()
     ]
     outputs = traced[-1][1]
-    if op in WHILES:
+    if role is Role.WHILE:
         specs = [*traced[1][0].parameters.values()]
         traced[1] = traced[1][0], [*outputs, *lifted]
     else:
@@ -82,9 +85,9 @@ def add_control_flow(
     inputs = [*inputs, *lifted]
     types = tuple(tensor.dtype for tensor in inputs)
     attrs: dict[str, Any] = {"Tin": types[1:], "Tout": tuple(spec.dtype for spec in specs)}
-    if op in WHILES:
+    if role is Role.WHILE:
         attrs = {"T": types, "cond": names[0], "body": names[1]}
-    elif op in CASES:
+    elif role is Role.CASE:
         attrs["branches"] = tuple(names)
     else:
         attrs |= {"Tcond": types[0], "then_branch": names[0], "else_branch": names[1]}

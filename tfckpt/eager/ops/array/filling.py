@@ -38,6 +38,7 @@ define(
     T=f"{NUMBER} quantized bool string",
     shape=same_shape,
     grad=None,
+    bounded=True,
 )
 define(
     "OnesLike(x: T) -> y: T",

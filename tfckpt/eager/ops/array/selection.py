@@ -41,7 +41,7 @@ def _unique_axis(shape: Shape, axis: list[Array]) -> int:
     return to_axis(axis[0].item(), len(shape or ()))
 
 
-def _unique(name: str, inputs: str, counted: bool, **types: Any) -> None:
+def _unique(name: str, inputs: str, counted: bool, *, bounded: bool = False, **types: Any) -> None:
     outputs = ["y: T", "idx: out_idx=int32", "count: out_idx"][: 2 + counted]
 
     def shape(x: TensorSpec, *axis: TensorSpec) -> list[Shape]:
@@ -58,10 +58,17 @@ def _unique(name: str, inputs: str, counted: bool, **types: Any) -> None:
         firsts, kinds = first_appearances(keys)
         return x.take(firsts, along), kinds, *([np.bincount(kinds)] if counted else [])
 
-    define(f"{name}({inputs}) -> {', '.join(outputs)}", kernel, out_idx=INDEX, shape=shape, **types)
+    define(
+        f"{name}({inputs}) -> {', '.join(outputs)}",
+        kernel,
+        out_idx=INDEX,
+        shape=shape,
+        bounded=bounded,
+        **types,
+    )
 
 
-_unique("Unique", "x: T", False)
+_unique("Unique", "x: T", False, bounded=True)
 _unique("UniqueWithCounts", "x: T", True)
 _unique("UniqueV2", "x: T, axis: Taxis=int64", False, Taxis=INDEX)
 _unique("UniqueWithCountsV2", "x: T, axis: Taxis=int64", True, Taxis=INDEX)

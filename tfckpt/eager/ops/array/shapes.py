@@ -8,6 +8,7 @@ import numpy as np
 
 from tfckpt.eager.core.tensor import Tensor, static_value
 from tfckpt.eager.opdef.registry import FLOAT, INDEX, Array, Call, define, pass_through
+from tfckpt.eager.opdef.roles import Role
 from tfckpt.eager.opdef.specs import Shape, TensorSpec, same_shape, scalar_shape
 from tfckpt.eager.ops.common.derivatives import reshape_like, run, sum_to
 from tfckpt.eager.ops.common.shape_rules import (
@@ -26,16 +27,26 @@ from tfckpt.eager.ops.common.shape_rules import (
 )
 from tfckpt_formats.dtypes import DType
 
-for _name in ("Identity", "Snapshot", "GuaranteeConst"):
+define(
+    "Identity(input: T) -> output: T",
+    lambda x: x,
+    shape=same_shape,
+    grad=pass_through,
+    role=Role.PASS,
+)
+for _name in ("Snapshot", "GuaranteeConst"):
     define(f"{_name}(input: T) -> output: T", lambda x: x, shape=same_shape, grad=pass_through)
 define("DeepCopy(x: T) -> y: T", lambda x: x, shape=same_shape, grad=pass_through)
-define("StopGradient(input: T) -> output: T", lambda x: x, shape=same_shape, grad=None)
+define(
+    "StopGradient(input: T) -> output: T", lambda x: x, shape=same_shape, grad=None, bounded=True
+)
 define("PreventGradient(input: T) -> output: T", lambda x, *, message="": x, shape=same_shape)
 define(
     "IdentityN(input: *T) -> output: *T",
     lambda inputs: list(inputs),
     shape=lambda inputs: [[spec.shape for spec in inputs]],
     grad=lambda call, gs: gs,
+    role=Role.PASS,
 )
 
 
@@ -79,6 +90,8 @@ define(
     out_type=INDEX,
     shape=lambda x: (x.rank,),
     grad=None,
+    bounded=True,
+    role=Role.SHAPE,
 )
 
 
@@ -87,17 +100,33 @@ define(
     out_type=INDEX,
     shape=lambda inputs: [[(x.rank,) for x in inputs]],
     grad=None,
+    bounded=True,
+    role=Role.SHAPE,
 )
 def _shape_n(inputs: list[Array], *, out_type: DType) -> list[Array]:
     return [_dimensions(x, out_type=out_type) for x in inputs]
 
 
-@define("Size(input: T) -> output: out_type=int32", out_type=INDEX, shape=scalar_shape, grad=None)
+@define(
+    "Size(input: T) -> output: out_type=int32",
+    out_type=INDEX,
+    shape=scalar_shape,
+    grad=None,
+    bounded=True,
+    role=Role.SHAPE,
+)
 def _size(x: Array, *, out_type: DType) -> Array:
     return np.array(x.size, out_type.numpy)
 
 
-define("Rank(input: T) -> output: int32", lambda x: x.ndim, shape=scalar_shape, grad=None)
+define(
+    "Rank(input: T) -> output: int32",
+    lambda x: x.ndim,
+    shape=scalar_shape,
+    grad=None,
+    bounded=True,
+    role=Role.SHAPE,
+)
 
 
 def _resolve_reshape(count: int | None, wanted: list[int]) -> Dims:
@@ -128,6 +157,7 @@ def _restore_shape(call: Call, g: Tensor) -> Any:
     Tshape=INDEX,
     shape=_reshape_shape,
     grad=_restore_shape,
+    bounded=True,
 )
 def _reshape(x: Array, shape: Array) -> Array:
     wanted = vector(shape, "the shape") if shape.ndim else [shape.item()]
@@ -158,6 +188,7 @@ define(
     Tdim=INDEX,
     shape=_expand_dims_shape,
     grad=_restore_shape,
+    bounded=True,
 )
 
 
@@ -176,6 +207,7 @@ def _squeeze_shape(x: TensorSpec, *, squeeze_dims: Sequence[int]) -> Shape:
     "Squeeze(input: T) -> output: T",
     shape=_squeeze_shape,
     grad=lambda call, g: reshape_like(g, call.inputs[0]),
+    bounded=True,
 )
 def _squeeze(x: Array, *, squeeze_dims: Sequence[int] = ()) -> Array:
     return x.squeeze(tuple(squeeze_dims) or None)
@@ -189,7 +221,7 @@ def _transpose_shape(x: TensorSpec, perm: TensorSpec) -> Shape:
     return tuple(dims[axis] for axis in to_axes(axes, len(axes)))
 
 
-def _transpose(name: str, kernel: Any) -> None:
+def _transpose(name: str, kernel: Any, *, bounded: bool = False) -> None:
     def grad(call: Call, g: Tensor) -> Any:
         perm = call.inputs[1]
         known = static_value(perm)
@@ -200,10 +232,10 @@ def _transpose(name: str, kernel: Any) -> None:
         )
 
     signature = f"{name}(x: T, perm: Tperm=int32) -> y: T"
-    define(signature, kernel, Tperm=INDEX, shape=_transpose_shape, grad=grad)
+    define(signature, kernel, Tperm=INDEX, shape=_transpose_shape, grad=grad, bounded=bounded)
 
 
-_transpose("Transpose", lambda x, perm: x.transpose(vector(perm, "perm")))
+_transpose("Transpose", lambda x, perm: x.transpose(vector(perm, "perm")), bounded=True)
 _transpose("ConjugateTranspose", lambda x, perm: x.transpose(vector(perm, "perm")).conj())
 
 

@@ -60,6 +60,7 @@ def _slice_grad(call: Call, g: Tensor) -> Any:
     Index=INDEX,
     shape=_slice_shape,
     grad=_slice_grad,
+    bounded=True,
 )
 def _slice(x: Array, begin: Array, size: Array) -> Array:
     bounds = _slice_bounds(x.shape, vector(begin, "begin"), vector(size, "size"))
@@ -150,6 +151,7 @@ def _unpack_shape(x: TensorSpec, *, num: int, axis: int) -> list[list[Shape]]:
     shape=_unpack_shape,
     grad=lambda call, gs: run("Pack", gs, axis=call.attrs["axis"]),
     checked=True,
+    bounded=True,
 )
 def _unpack(x: Array, *, num: int, axis: int = 0) -> list[Array]:
     lead: tuple[Any, ...] = (slice(None),) * (axis % x.ndim)
@@ -195,6 +197,7 @@ def _split(x: Array, wanted: list[int] | None, axis: Array, count: int) -> list[
     "Split(split_dim: int32, value: T) -> output: num_split*T",
     shape=lambda axis, x, *, num_split: _split_shape(x, None, axis, num_split),
     grad=lambda call, gs: (None, run("ConcatV2", gs, call.inputs[0])),
+    bounded=True,
 )
 def _split_evenly(axis: Array, x: Array, *, num_split: int) -> list[Array]:
     return _split(x, None, axis, num_split)

@@ -102,6 +102,7 @@ def _take(call: Call, g: Tensor) -> Tensor:
     Index=INTEGER,
     shape=_strided_slice_shape,
     grad=_spread,
+    bounded=True,
 )
 def _strided_slice(
     x: Array,

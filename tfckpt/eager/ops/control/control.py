@@ -15,6 +15,7 @@ from tfckpt.eager.core.limits import running
 from tfckpt.eager.core.tensor import Tensor, unwrap, wrap
 from tfckpt.eager.errors import OpError
 from tfckpt.eager.opdef.registry import Array, define, pass_through
+from tfckpt.eager.opdef.roles import Role
 from tfckpt.eager.opdef.specs import same_shape
 from tfckpt_formats import dtypes
 from tfckpt_formats.dtypes import DType
@@ -96,16 +97,17 @@ for _name in ("PartitionedCall", "StatefulPartitionedCall"):
     )
 
 for _prefix in ("", "Stateless"):
-    for _signature, _kernel in (
-        ("If(cond: Tcond, input: *Tin) -> output: *Tout", _if),
-        ("Case(branch_index: int32, input: *Tin) -> output: *Tout", _case),
-        ("While(input: *T) -> output: *T", _while),
+    for _signature, _kernel, _role in (
+        ("If(cond: Tcond, input: *Tin) -> output: *Tout", _if, Role.IF),
+        ("Case(branch_index: int32, input: *Tin) -> output: *Tout", _case, Role.CASE),
+        ("While(input: *T) -> output: *T", _while, Role.WHILE),
     ):
         define(
             _prefix + _signature,
             _kernel,
             composite=True,
             stateful=not _prefix,
+            role=_role,
             ignore="output_shapes parallel_iterations",
         )
 
@@ -119,7 +121,7 @@ def _assert(condition: Array, data: list[Array], *, summarize: int = 3) -> None:
         raise ValueError(f"the assertion failed: {' '.join(map(str, shown))[:1000]}")
 
 
-define("NoOp()", lambda: None, grad=None)
+define("NoOp()", lambda: None, grad=None, role=Role.PASS)
 
 # A library does not print, least of all what a stranger's graph tells it to.
 define(

@@ -118,6 +118,7 @@ def _select_grad(call: Call, g: Tensor) -> Any:
     shape=_select_shape,
     grad=_select_grad,
     checked=True,
+    bounded=True,
 )
 def _select(condition: Array, t: Array, e: Array) -> Array:
     """Unlike SelectV2, a vector of conditions chooses whole rows."""

@@ -99,7 +99,8 @@ def _places(shape: tuple[int, ...], k: Array, align: Align) -> Iterator[tuple[An
         top, left = max(-offset, 0), max(offset, 0)
         steps = np.arange(min(shape[-2] - top, shape[-1] - left))
         start = longest - len(steps) if align.split("_")[offset < 0] == "RIGHT" else 0
-        yield (..., steps + top, steps + left), (..., *[row] * (high > low), steps + start)
+        packed = (..., row, steps + start) if high > low else (..., steps + start)
+        yield (..., steps + top, steps + left), packed
 
 
 def _set(x: Array, diagonals: Array, k: Array, *, align: Align = "RIGHT_LEFT") -> Array:

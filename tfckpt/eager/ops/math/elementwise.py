@@ -19,14 +19,24 @@ Rule = Callable[[Tensor, Tensor, Tensor], Tensor]
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
 
 
-def _unary(name: str, kernel: Kernel, rule: Rule | None, types: str = INEXACT) -> None:
+def _unary(
+    name: str, kernel: Kernel, rule: Rule | None, types: str = INEXACT, *, bounded: bool = False
+) -> None:
     """Define y = kernel(x). `rule(g, x, y)` is g times the slope; None is for steps."""
 
     def grad(call: Call, g: Tensor) -> Tensor | None:
         return rule and rule(g, conj(call.inputs[0]), conj(call.output))
 
     signature = f"{name}(x: T) -> y: T"
-    define(signature, kernel, T=types, shape=same_shape, grad=rule and grad, widen=True)
+    define(
+        signature,
+        kernel,
+        T=types,
+        shape=same_shape,
+        grad=rule and grad,
+        widen=True,
+        bounded=bounded,
+    )
 
 
 def _with_gradient_op(
@@ -36,6 +46,7 @@ def _with_gradient_op(
     curve: Callable[[Tensor], Tensor],
     *,
     conjugates: bool = True,
+    bounded: bool = False,
 ) -> None:
     """Define an op whose slope is a function of its output, and `NameGrad`, which applies it.
 
@@ -51,7 +62,15 @@ def _with_gradient_op(
             return lambda: conj(g * curve(y)) * dy, lambda: g * slope(y)
         return lambda: g * conj(curve(y) * dy), lambda: g * conj(slope(y))
 
-    define(f"{name}(x: T) -> y: T", kernel, T=INEXACT, shape=same_shape, grad=grad, widen=True)
+    define(
+        f"{name}(x: T) -> y: T",
+        kernel,
+        T=INEXACT,
+        shape=same_shape,
+        grad=grad,
+        widen=True,
+        bounded=bounded,
+    )
     define(
         f"{name}Grad(y: T, dy: T) -> z: T",
         lambda y, dy: dy * slope(y.conj() if conjugates else y),
@@ -78,22 +97,33 @@ def _bell(x: Tensor) -> Tensor:
 
 
 _with_gradient_op(
-    "Sigmoid", blockwise(sigmoid), lambda y: y * (1 - y), lambda y: 1 - 2 * y, conjugates=False
+    "Sigmoid",
+    blockwise(sigmoid),
+    lambda y: y * (1 - y),
+    lambda y: 1 - 2 * y,
+    conjugates=False,
+    bounded=True,
 )
-_with_gradient_op("Tanh", np.tanh, lambda y: 1 - y * y, lambda y: -2 * y, conjugates=False)
-_with_gradient_op("Sqrt", np.sqrt, lambda y: 0.5 / y, lambda y: -0.5 / (y * y))
 _with_gradient_op(
-    "Rsqrt", lambda x: np.reciprocal(np.sqrt(x)), lambda y: -0.5 * y * y * y, lambda y: -1.5 * y * y
+    "Tanh", np.tanh, lambda y: 1 - y * y, lambda y: -2 * y, conjugates=False, bounded=True
+)
+_with_gradient_op("Sqrt", np.sqrt, lambda y: 0.5 / y, lambda y: -0.5 / (y * y), bounded=True)
+_with_gradient_op(
+    "Rsqrt",
+    lambda x: np.reciprocal(np.sqrt(x)),
+    lambda y: -0.5 * y * y * y,
+    lambda y: -1.5 * y * y,
+    bounded=True,
 )
 for _name in ("Reciprocal", "Inv"):
     _with_gradient_op(_name, np.reciprocal, lambda y: -(y * y), lambda y: -2 * y)
 
-_unary("Neg", np.negative, lambda g, x, y: -g, f"{INEXACT} int")
+_unary("Neg", np.negative, lambda g, x, y: -g, f"{INEXACT} int", bounded=True)
 _unary("Abs", np.abs, lambda g, x, y: g * run("Sign", x), REAL)
-_unary("Square", np.square, lambda g, x, y: g * (2 * x), NUMBER)
-_unary("Exp", np.exp, lambda g, x, y: g * y)
+_unary("Square", np.square, lambda g, x, y: g * (2 * x), NUMBER, bounded=True)
+_unary("Exp", np.exp, lambda g, x, y: g * y, bounded=True)
 _unary("Expm1", np.expm1, lambda g, x, y: g * run("Exp", x))
-_unary("Log", np.log, lambda g, x, y: g / x)
+_unary("Log", np.log, lambda g, x, y: g / x, bounded=True)
 _unary("Log1p", np.log1p, lambda g, x, y: g / (1 + x))
 
 _unary("Sin", np.sin, lambda g, x, y: g * run("Cos", x))
@@ -116,7 +146,7 @@ _unary("Lgamma", special.lgamma, lambda g, x, y: g * run("Digamma", x), FLOAT)
 define("Digamma(x: T) -> y: T", special.digamma, T=FLOAT, shape=same_shape, widen=True)
 
 _unary("Sign", np.sign, None, NUMBER)
-_unary("Floor", np.floor, None, FLOAT)
+_unary("Floor", np.floor, None, FLOAT, bounded=True)
 _unary("Ceil", np.ceil, None, FLOAT)
 _unary("Rint", np.rint, None, FLOAT)
 _unary("Round", _round, None, REAL)

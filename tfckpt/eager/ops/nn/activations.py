@@ -32,6 +32,7 @@ def _activation(
     *,
     seen: Literal["features", "outputs"] = "features",
     types: str = FLOAT,
+    bounded: bool = False,
 ) -> None:
     """Define an activation and `NameGrad`, whose kernel is `backward(g, seen)`.
 
@@ -54,6 +55,7 @@ def _activation(
         shape=same_shape,
         grad=grad,
         widen=True,
+        bounded=bounded,
     )
     define(
         f"{name}Grad(gradients: T, {seen}: T) -> backprops: T",
@@ -97,7 +99,7 @@ def _below_zero(y: Tensor) -> Tensor:
     return run("Cast", y < 0, DstT=y.dtype)
 
 
-_activation("Relu", _relu, lambda g, x: _masked(g, x > 0), types=REAL)
+_activation("Relu", _relu, lambda g, x: _masked(g, x > 0), types=REAL, bounded=True)
 _activation("Relu6", lambda x: x.clip(0, 6), lambda g, x: _masked(g, (x > 0) & (x < 6)), types=REAL)
 _activation("LeakyRelu", _leaky_relu, _leaky_relu_backward)
 _activation(
@@ -145,6 +147,7 @@ def softmax_grad(probabilities: Tensor, g: Tensor) -> Tensor:
     shape=same_shape,
     grad=lambda call, g: softmax_grad(call.output, g),
     widen=True,
+    bounded=True,
 )
 def _softmax(logits: Array) -> Array:
     result = _centred(logits)
@@ -191,16 +194,21 @@ def _bias_add(value: Array, bias: Array, *, data_format: Format = "NHWC") -> Any
     return value + bias.reshape(-1, *(1,) * (value.ndim - 2))
 
 
-for _name, _kernel in (("BiasAdd", _bias_add), ("BiasAddV1", lambda x, bias: _bias_add(x, bias))):
+def _define_bias_add(name: str, kernel: Callable[..., Any], *, bounded: bool = False) -> None:
     define(
-        f"{_name}(value: T, bias: T) -> output: T",
-        _kernel,
+        f"{name}(value: T, bias: T) -> output: T",
+        kernel,
         T=NUMBER,
         shape=lambda x, bias, **at: _biased_dims(
             x.shape, bias.shape, at.get("data_format", "NHWC")
         ),
         grad=lambda call, g: (g, lambda: run("BiasAddGrad", g, **pick(call, "data_format"))),
+        bounded=bounded,
     )
+
+
+_define_bias_add("BiasAdd", _bias_add, bounded=True)
+_define_bias_add("BiasAddV1", lambda x, bias: _bias_add(x, bias))
 
 
 def _channels_shape(g: TensorSpec, *, data_format: Format) -> Shape:

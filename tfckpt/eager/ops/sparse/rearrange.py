@@ -36,6 +36,7 @@ def _to_dense_grad(call: Call, g: Tensor) -> Any:
     Tindices=INDEX,
     shape=lambda indices, shape, values, default: spelled_shape(shape),
     grad=_to_dense_grad,
+    bounded=True,
 )
 def _to_dense(
     indices: Array, shape: Array, values: Array, default: Array, *, validate_indices: bool = True
@@ -93,6 +94,7 @@ def fill_rows_grad(call: Call, _: None, g: Tensor, *unused: None) -> Any:
         (dim(indices, 0),),
     ],
     grad=fill_rows_grad,
+    bounded=True,
 )
 def fill_empty_rows(
     indices: Array, values: Array, shape: Array, default: Array

@@ -13,9 +13,6 @@ from tfckpt.eager.ops.common import allocate, checks
 from tfckpt.eager.ops.common.shape_rules import known, with_rows
 from tfckpt.eager.ops.common.sparse_tensors import is_rising
 
-# Each sum is divided by its number of rows, to this power.
-_POWERS = {"Sum": 0.0, "Mean": 1.0, "SqrtN": 0.5}
-
 
 def _shape(data: TensorSpec, indices: TensorSpec, ids: TensorSpec, *count: TensorSpec) -> Shape:
     return with_rows(known(count[0]) if count else None, data)
@@ -44,7 +41,9 @@ def _reduce(data: Array, indices: Array, ids: Array, count: Array | None, power:
     return result
 
 
-def _define_reduction(name: str, power: float) -> None:
+def _define_reduction(name: str, power: float, *, bounded: bool = False) -> None:
+    """Each sum is divided by its number of rows, to this power."""
+
     def grad(call: Call, g: Tensor) -> Any:
         data, indices, ids = call.inputs[:3]
         rows = execute("GatherV2", g, ids, 0)
@@ -59,8 +58,12 @@ def _define_reduction(name: str, power: float) -> None:
 
     inputs = "data: T, indices: Tidx=int32, segment_ids: Tsegmentids=int32"
     counted = f"WithNumSegments({inputs}, num_segments: Tnumsegments=int32)"
-    for signature, rules in [(f"({inputs})", {}), (counted, {"Tnumsegments": INDEX})]:
-        types: dict[str, Any] = {"T": FLOAT if power else REAL, "Tidx": INDEX, **rules}
+    forms: dict[str, dict[str, Any]] = {
+        f"({inputs})": {"bounded": bounded},
+        counted: {"Tnumsegments": INDEX},
+    }
+    for signature, own in forms.items():
+        options: dict[str, Any] = {"T": FLOAT if power else REAL, "Tidx": INDEX, **own}
         define(
             f"SparseSegment{name}{signature} -> output: T",
             kernel,
@@ -69,9 +72,10 @@ def _define_reduction(name: str, power: float) -> None:
             grad=grad,
             widen=True,
             ignore="sparse_gradient",
-            **types,
+            **options,
         )
 
 
-for _name, _power in _POWERS.items():
-    _define_reduction(_name, _power)
+_define_reduction("Sum", 0.0, bounded=True)
+_define_reduction("Mean", 1.0, bounded=True)
+_define_reduction("SqrtN", 0.5)

@@ -8,6 +8,7 @@ import numpy as np
 
 from tfckpt.eager.core.asset_files import read_asset
 from tfckpt.eager.opdef.registry import Array, define
+from tfckpt.eager.opdef.roles import Role
 from tfckpt.eager.opdef.specs import Shape, scalar_shape
 from tfckpt.eager.ops.common import allocate, checks
 from tfckpt.eager.ops.text.string_numbers import parser_for
@@ -126,7 +127,15 @@ def _define_table(name: str, inputs: str = "") -> Callable[[Callable[..., Table]
         ignore = "container shared_name use_node_name_sharing initial_num_buckets max_load_factor"
         for op in (f"{name}V2", f"Anonymous{name}"):
             signature = f"{op}({inputs}) -> table_handle: resource"
-            define(signature, kernel, shape=scalar_shape, stateful=True, grad=None, ignore=ignore)
+            define(
+                signature,
+                kernel,
+                shape=scalar_shape,
+                stateful=True,
+                grad=None,
+                role=Role.TABLE,
+                ignore=ignore,
+            )
         return kernel
 
     return register
@@ -158,13 +167,17 @@ def _dense_table(
     "LookupTableFindV2(table_handle: resource, keys: Tin, default_value: Tout) -> values: Tout",
     stateful=True,
     grad=None,
+    role=Role.READ,
 )
 def _find(handle: object, keys: Array, default: Array) -> Array:
     return _table(handle).find(keys, default)
 
 
 @define(
-    "LookupTableSizeV2(table_handle: resource) -> size: int64", shape=scalar_shape, stateful=True
+    "LookupTableSizeV2(table_handle: resource) -> size: int64",
+    shape=scalar_shape,
+    stateful=True,
+    role=Role.READ,
 )
 def _size(handle: object) -> int:
     return len(_table(handle).entries)
@@ -174,6 +187,7 @@ def _size(handle: object) -> int:
     "LookupTableExportV2(table_handle: resource) -> keys: Tkeys, values: Tvalues",
     stateful=True,
     grad=None,
+    role=Role.READ,
 )
 def _export(handle: object, *, Tkeys: DType, Tvalues: DType) -> tuple[Array, Array]:
     table = _table(handle)
