@@ -1,6 +1,7 @@
-"""Graphs, from files and from traces, and what runs them.
+"""Running a graph, whether it came from a file or from a trace.
 
-A graph becomes a plan in four steps: `flattening` takes the nodes that are needed and inlines
-their calls, `ordering` sorts them, `simplifying` folds constants and drops dead branches, and
-`steps` turns what is left into calls of the executor. `planning` drives these.
+Start at plan.py, which makes a plan in four steps: flatten.py takes the nodes that are needed and
+inlines their calls, order.py sorts them, simplify.py folds constants and drops dead branches, and
+steps.py turns what is left into calls of the executor. graph_ops.py defines the ops that only
+graphs have.
 """

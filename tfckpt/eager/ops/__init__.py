@@ -334,6 +334,7 @@ __all__ = [
     "zeros_like",
 ]
 
+# The ops themselves are defined in the subpackages, by family; start at math/elementwise.py.
 # The registry searches these modules first, in this order, and imports only as far as it must.
 FAMILIES = (
     "variables",

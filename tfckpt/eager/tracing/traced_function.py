@@ -191,7 +191,7 @@ class ConcreteFunction:
 
     def as_graph_def(self) -> bytes:
         """A binary GraphDef, with the variables' present values. Feed `inputs`; fetch `outputs`."""
-        from tfckpt.eager.export.graphdef import export
+        from tfckpt.eager.export.graphdef import export  # Late: protobuf is slow to import.
 
         return export(self._function, list(self.inputs.values()))
 
