@@ -24,6 +24,7 @@ from support.op_runtimes import (
     to_tf,
 )
 from support.op_table import Case, Program, Refusal, Scenario, floats
+from support.tensorflow_gaps import REFUSED_DTYPES, WITHOUT_GRADIENT
 from tfckpt import eager
 from tfckpt.eager.errors import DTypeError
 from tfckpt.eager.opdef import registry
@@ -63,6 +64,10 @@ def varied(case):
 
 def is_differentiated(case):
     return case.gradient and bool(varied(case))
+
+
+def has_peer_gradient(case):
+    return is_differentiated(case) and case.peer_gradient
 
 
 def has_differences(case):
@@ -119,6 +124,11 @@ def test_every_gradient_rule_meets_differences():
     assert sorted(ruled - set(FIRST_WITH_DIFFERENCES)) == []
 
 
+def test_every_listed_gap_of_tensorflow_is_tried():
+    assert sorted(set(REFUSED_DTYPES) - set(FIRST_WITH_FLOATS)) == []
+    assert sorted(WITHOUT_GRADIENT - set(first_cases(has_peer_gradient))) == []
+
+
 @pytest.mark.parametrize("op", sorted(filter(registry.lookup, COVERED)))
 def test_signature(tf, op):
     """Graphs name inputs, outputs and attributes, and leave out attributes at their defaults."""
@@ -159,10 +169,11 @@ def test_other_precisions(tf, case):
             lambda x, _, dtype=dtype: x.astype(dtype) if x.dtype == "float32" else x,
             inputs_of(case),
         )
-        try:
-            expected = theirs(tf, case, inputs)
-        except (tf.errors.OpError, TypeError, ValueError):
-            continue  # TensorFlow has no such kernel.
+        if dtype.name in REFUSED_DTYPES.get(case.op, ()):
+            with pytest.raises((tf.errors.OpError, ValueError)):
+                theirs(tf, case, inputs)
+            continue
+        expected = theirs(tf, case, inputs)
         tolerance = max(case.tolerance or 0, TOLERANCES[dtype.name])
         for pair in zip(ours(case, inputs), expected, strict=True):
             exact = dtype == "float64" and pair[1].dtype != "float64"
@@ -246,7 +257,7 @@ def gradients(tape, convert, call, case):
     return outputs and tape.gradient(outputs, sources, weights, unconnected_gradients="zero")
 
 
-@each(Case, lambda case: is_differentiated(case) and case.peer_gradient)
+@each(Case, has_peer_gradient)
 def test_gradient(tf, case):
     def differentiate():
         found = gradients(
@@ -255,10 +266,11 @@ def test_gradient(tf, case):
         return list(map(tf.convert_to_tensor, found))
 
     plain = case.but(xla=False)
-    try:
-        expected = compiled(tf, case, differentiate)
-    except LookupError:
-        return  # TensorFlow has no gradient here, so differences are the only judge.
+    if case.op in WITHOUT_GRADIENT:
+        with pytest.raises(LookupError, match=f"gradient registry has no entry for: {case.op}"):
+            compiled(tf, case, differentiate)
+        return
+    expected = compiled(tf, case, differentiate)
     found = gradients(eager.GradientTape(), eager.constant, functools.partial(ours, case), case)
     assert_same(list(map(np.asarray, found)), expected, case.tolerance)
 
