@@ -13,8 +13,8 @@ import numpy as np
 from tfckpt.eager.autodiff.tape import GradientTape
 from tfckpt.eager.core import nest
 from tfckpt.eager.core.as_tensor import as_tensor
-from tfckpt.eager.core.gradient_rule import record_gradient
 from tfckpt.eager.core.operators import Operators
+from tfckpt.eager.core.recorded_step import record_gradient
 from tfckpt.eager.core.tensor import Tensor
 from tfckpt.eager.errors import GradientError
 

@@ -24,13 +24,13 @@ from tfckpt.eager.core import context, nest
 from tfckpt.eager.core.dispatch import execute
 from tfckpt.eager.core.gradient_rule import (
     TRAINABLE,
-    Differentiable,
     backpropagate,
     flatten_rule,
     make_call,
     zeros_like,
 )
 from tfckpt.eager.core.indexed_slices import IndexedSlices, densified
+from tfckpt.eager.core.recorded_step import Differentiable
 from tfckpt.eager.core.tensor import Tensor
 from tfckpt.eager.errors import GradientError
 from tfckpt.eager.opdef.registry import pass_through

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple, Self
 from tfckpt.eager.core import context, nest
 from tfckpt.eager.core.as_tensor import as_tensor
 from tfckpt.eager.core.dispatch import execute, notify
-from tfckpt.eager.core.gradient_rule import TRAINABLE, Differentiable, backpropagate
+from tfckpt.eager.core.gradient_rule import TRAINABLE, backpropagate
 from tfckpt.eager.core.indexed_slices import Gradient, IndexedSlices
 from tfckpt.eager.core.operators import Operators
+from tfckpt.eager.core.recorded_step import Differentiable
 from tfckpt.eager.core.tensor import Tensor
 from tfckpt.eager.core.variables import Variable, variable_of
 from tfckpt.eager.errors import GradientError

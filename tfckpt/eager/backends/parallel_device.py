@@ -16,10 +16,10 @@ import numpy as np
 from tfckpt.eager.core import context, nest
 from tfckpt.eager.core.as_tensor import as_tensor
 from tfckpt.eager.core.dispatch import execute
-from tfckpt.eager.core.gradient_rule import record_gradient
 from tfckpt.eager.core.indexed_slices import IndexedSlices, densified
 from tfckpt.eager.core.operation import Operation
 from tfckpt.eager.core.placement import HOST, Device, DeviceTensor, find_device
+from tfckpt.eager.core.recorded_step import record_gradient
 from tfckpt.eager.core.tensor import Tensor, unwrap
 from tfckpt.eager.core.variables import Variable
 from tfckpt.eager.errors import DeviceError

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 if TYPE_CHECKING:
     from tfckpt.eager.backends.async_executor import AsyncExecutor
-    from tfckpt.eager.core.gradient_rule import Differentiable
     from tfckpt.eager.core.operation import Operation
     from tfckpt.eager.core.placement import Device
+    from tfckpt.eager.core.recorded_step import Differentiable
     from tfckpt.eager.core.tensor import Tensor
 
 Result = TypeVar("Result")

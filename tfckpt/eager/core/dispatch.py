@@ -18,7 +18,7 @@ from tfckpt.eager.opdef.signature import grouped
 from tfckpt_formats.dtypes import DType
 
 if TYPE_CHECKING:
-    from tfckpt.eager.core.gradient_rule import Differentiable
+    from tfckpt.eager.core.recorded_step import Differentiable
 
 _MOST_CACHED = 4096
 _PLAIN_ATTRS = {bool, int, float, str, bytes, type, type(None), DType}

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from collections.abc import Sequence
+from typing import Any
 
-from tfckpt import eager
-from tfckpt.eager.core import context
+from tfckpt.eager.core.as_tensor import constant
+from tfckpt.eager.core.dispatch import execute
 from tfckpt.eager.core.indexed_slices import Gradient, densified
+from tfckpt.eager.core.recorded_step import Differentiable
 from tfckpt.eager.core.tensor import Tensor
 from tfckpt.eager.errors import GradientError
-from tfckpt.eager.opdef.registry import Call, Rule, pass_through
+from tfckpt.eager.opdef.registry import Call, pass_through
 from tfckpt.eager.opdef.signature import grouped
 from tfckpt.eager.opdef.specs import are_compatible
 from tfckpt_formats import dtypes
@@ -19,55 +20,10 @@ from tfckpt_formats import dtypes
 TRAINABLE = {d.name for d in dtypes.ALL if d.is_floating or d.is_complex} | {"resource"}
 
 
-class Differentiable(Protocol):
-    """What a tape needs to know of a step. An `Operation` is one."""
-
-    name: str
-    attrs: dict[str, Any]
-    input_sizes: tuple[int | None, ...]
-    output_sizes: tuple[int | None, ...]
-    grad: Rule | None
-    jvp: Rule | None
-    from_user: bool  # Whether its rule is worth checking even if that means waiting for a shape.
-
-
-class CustomStep:
-    """Any stretch of work, as one step with a gradient function of its own."""
-
-    def __init__(self, name: str, inputs: int, outputs: int, backward: Rule, sparse: bool) -> None:
-        self.name = name
-        self.attrs: dict[str, Any] = {}
-        self.input_sizes: tuple[int | None, ...] = (inputs,)
-        self.output_sizes: tuple[int | None, ...] = (outputs,)
-        self.grad: Rule | None = lambda call, gradients: backward(*gradients)
-        self.jvp: Rule | None = None
-        self.sparse = sparse
-        self.from_user = not sparse
-
-
-def record_gradient(
-    name: str,
-    inputs: Sequence[Tensor],
-    outputs: Sequence[Tensor],
-    backward: Callable[..., Sequence[Any]],
-    *,
-    sparse: bool = False,
-) -> None:
-    """Tell the open tapes that `backward(*gradients of outputs)` gives those of `inputs`.
-
-    With `sparse`, it is given sparse gradients as they are, and None in place of zeros.
-    """
-    recorders = context.current().recorders
-    if recorders:
-        step = CustomStep(name, len(inputs), len(outputs), backward, sparse)
-        for recorder in recorders:
-            recorder.record(step, inputs, outputs)
-
-
 def zeros_like(tensor: Tensor) -> Tensor | None:
     """The gradient of an output that was not used, or None if it could not have one."""
     if tensor.dtype.is_floating or tensor.dtype.is_complex:
-        return eager.execute("ZerosLike", tensor)  # type: ignore[no-any-return]
+        return execute("ZerosLike", tensor)  # type: ignore[no-any-return]
     return None
 
 
@@ -140,7 +96,7 @@ def _checked(step: Differentiable, tensor: Tensor, gradient: Any) -> Gradient | 
     if gradient is None or tensor._dtype is dtypes.resource:
         return gradient  # type: ignore[no-any-return]
     if not isinstance(gradient, Gradient):
-        gradient = eager.constant(gradient, tensor._dtype)
+        gradient = constant(gradient, tensor._dtype)
     if type(gradient) is Tensor is type(tensor):
         fits = gradient.shape == tensor.shape
     else:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from tfckpt import eager
+from tfckpt.eager.core.as_tensor import constant
+from tfckpt.eager.core.dispatch import execute
 from tfckpt.eager.core.operators import Operators
 from tfckpt.eager.core.tensor import Tensor, static_value
 from tfckpt.eager.errors import OpError
@@ -28,7 +28,7 @@ class IndexedSlices(Operators):
     def __post_init__(self) -> None:
         for name in ("values", "indices"):
             if not isinstance(given := getattr(self, name), Tensor):
-                object.__setattr__(self, name, eager.constant(given))
+                object.__setattr__(self, name, constant(given))
 
     @property
     def dtype(self) -> DType:
@@ -45,7 +45,7 @@ class IndexedSlices(Operators):
         if self.dense_shape is None:
             raise OpError("these IndexedSlices have no dense_shape, so they can only be scattered")
         rows = self.dense_shape[0]
-        dense: Tensor = eager.execute("UnsortedSegmentSum", self.values, self.indices, rows)
+        dense: Tensor = execute("UnsortedSegmentSum", self.values, self.indices, rows)
         return dense
 
     def _resolve(self) -> Any:
@@ -56,8 +56,8 @@ class IndexedSlices(Operators):
 
     def _scaled(self, op_name: str, factor: Any) -> Any:
         if getattr(factor, "shape", ()) != () or isinstance(factor, list | tuple):
-            return eager.execute(op_name, self, factor)
-        values = eager.execute(op_name, self.values, factor)
+            return execute(op_name, self, factor)
+        values = execute(op_name, self.values, factor)
         return IndexedSlices(values, self.indices, self.dense_shape)
 
     def __mul__(self, factor: Any) -> Any:
@@ -76,10 +76,10 @@ class IndexedSlices(Operators):
             return self.to_dense() + other
         indices = other.indices
         if indices.dtype is not self.indices.dtype:
-            indices = eager.execute("Cast", indices, DstT=self.indices.dtype)
+            indices = execute("Cast", indices, DstT=self.indices.dtype)
         return IndexedSlices(
-            eager.execute("ConcatV2", [self.values, other.values], 0),
-            eager.execute("ConcatV2", [self.indices, indices], 0),
+            execute("ConcatV2", [self.values, other.values], 0),
+            execute("ConcatV2", [self.indices, indices], 0),
             self.dense_shape,
         )
 
@@ -91,10 +91,3 @@ Gradient = Tensor | IndexedSlices
 
 def densified(gradient: Any) -> Any:
     return gradient.to_dense() if isinstance(gradient, IndexedSlices) else gradient
-
-
-def map_gradient(move: Callable[[Tensor], Tensor], gradient: Gradient) -> Gradient:
-    """Move a gradient to another device without making it dense."""
-    if isinstance(gradient, Tensor):
-        return move(gradient)
-    return IndexedSlices(move(gradient.values), move(gradient.indices), gradient.dense_shape)

@@ -7,13 +7,12 @@ import re
 import weakref
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from functools import partial
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 from tfckpt.eager.core import context
-from tfckpt.eager.core.gradient_rule import record_gradient
-from tfckpt.eager.core.indexed_slices import map_gradient
 from tfckpt.eager.core.operation import Operation
+from tfckpt.eager.core.recorded_step import record_gradient
 from tfckpt.eager.core.tensor import DEFAULT_DEVICE, Tensor, unwrap, wrap
 from tfckpt.eager.errors import DeviceError
 from tfckpt.eager.opdef.specs import Array, Shape
@@ -22,6 +21,7 @@ from tfckpt_formats.dtypes import DType
 from tfckpt_formats.errors import suggest
 
 if TYPE_CHECKING:
+    from tfckpt.eager.core.indexed_slices import Gradient
     from tfckpt.reading.reader import CheckpointReader
     from tfckpt_formats.core.boxes import Box
     from tfckpt_formats.core.stored_tensor import StoredTensor
@@ -180,8 +180,14 @@ def device_of(tensor: Tensor) -> Device:
 
 def recorded_copy(original: Tensor, copy: Tensor) -> Tensor:
     """Tell the tapes that a gradient of `copy` goes back to the device of `original`."""
-    back = partial(map_gradient, device_of(original).receive)
-    record_gradient("Copy", [original], [copy], lambda gradient: [back(gradient)], sparse=True)
+    move = device_of(original).receive
+
+    def move_back(gradient: Gradient) -> list[Gradient]:
+        if isinstance(gradient, Tensor):
+            return [move(gradient)]
+        return [replace(gradient, values=move(gradient.values), indices=move(gradient.indices))]
+
+    record_gradient("Copy", [original], [copy], move_back, sparse=True)
     return copy
 
 

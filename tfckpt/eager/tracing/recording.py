@@ -13,8 +13,8 @@ import numpy as np
 from tfckpt.eager.core import context, nest
 from tfckpt.eager.core.as_tensor import as_tensor
 from tfckpt.eager.core.dispatch import notify
-from tfckpt.eager.core.gradient_rule import CustomStep, Differentiable
 from tfckpt.eager.core.operation import Operation
+from tfckpt.eager.core.recorded_step import CustomStep, Differentiable
 from tfckpt.eager.core.tensor import Tensor, spec_of, static_value
 from tfckpt.eager.core.variables import variable_of
 from tfckpt.eager.errors import OpError

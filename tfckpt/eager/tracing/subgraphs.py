@@ -9,10 +9,11 @@ from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import TYPE_CHECKING, Any
 
-from tfckpt.eager.core.gradient_rule import CustomStep, backpropagate, record_gradient
+from tfckpt.eager.core.gradient_rule import backpropagate
 from tfckpt.eager.core.indexed_slices import densified
 from tfckpt.eager.core.limits import Limits
 from tfckpt.eager.core.operation import Operation
+from tfckpt.eager.core.recorded_step import CustomStep, record_gradient
 from tfckpt.eager.core.tensor import Tensor, spec_of, static_value
 from tfckpt.eager.errors import OpError
 from tfckpt.eager.graph.graph_ops import NATIVE
