@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import importlib
 import posixpath
-from collections.abc import Sequence
-from typing import Any, NamedTuple, cast
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from tfckpt_formats.core.checkpoint import Checkpoint
 from tfckpt_formats.core.protocols import (
@@ -21,6 +21,9 @@ from tfckpt_formats.core.stored_tensor import StoredTensor
 from tfckpt_formats.errors import InvalidArgumentError, option, suggest
 from tfckpt_formats.storage import Location
 
+if TYPE_CHECKING:
+    from tfckpt_formats.recovery.remains import Remains
+
 
 class Format(NamedTuple):
     """A format's traits, and where its code is: `module` or `module:name`, in this package."""
@@ -30,6 +33,7 @@ class Format(NamedTuple):
     writing: str | None = None
     suffixes: tuple[str, ...] = ()  # Those that choose it for writing.
     can_shard: bool = False
+    has_checksums: bool = False  # A changed value is noticed.
     is_tensorflow: bool = False  # TensorFlow restores it, and a state file can list it.
     is_bundle: bool = False  # It is a prefix of several files, as a SavedModel's variables are.
     is_slice_table: bool = False  # Each file lists its own slices, and a pattern unites files.
@@ -40,6 +44,7 @@ class Format(NamedTuple):
     incremental_writing: str | None = None
     shard_planning: str | None = None
     slice_writing: str | None = None
+    recovering: str | None = None
 
     def reader(self) -> Reader:
         return cast(Reader, _code(self.reading))
@@ -67,6 +72,15 @@ class Format(NamedTuple):
     def slice_writer(self) -> SliceWriter:
         return cast(SliceWriter, _code(self.slice_writing))
 
+    def recover(
+        self, location: Location, listing: Checkpoint, witnesses: Mapping[str, StoredTensor]
+    ) -> Remains | None:
+        """What is left, where the format can find more than its reader's `listing`, or explain it.
+
+        `witnesses` are tensors that are trusted to have the same dtypes and shapes.
+        """
+        return _code(self.recovering)(location, listing, witnesses) if self.recovering else None
+
 
 def _code(place: str | None) -> Any:
     module, _, name = str(place).partition(":")
@@ -79,6 +93,7 @@ BUNDLE = Format(
     "v2.read",
     "v2.write",
     can_shard=True,
+    has_checksums=True,
     is_tensorflow=True,
     is_bundle=True,
     quick_listing="v2.read:shapes",
@@ -87,6 +102,7 @@ BUNDLE = Format(
     incremental_writing="v2.write:BundleBuilder",
     shard_planning="v2.shard_plan:BundlePlan",
     slice_writing="v2.shard_plan",
+    recovering="recovery.bundles:recover",
 )
 FORMATS = {
     known.name: known
@@ -97,12 +113,14 @@ FORMATS = {
             "v1.read",
             "v1.write",
             can_shard=True,
+            has_checksums=True,
             is_tensorflow=True,
             is_slice_table=True,
             file_listing="v1.read:files_of",
+            recovering="recovery.v1_files:recover",
         ),
         Format("hdf5", "interchange.hdf5.read", "interchange.hdf5.write", (".h5", ".hdf5")),
-        Format("npz", "interchange.npz", "interchange.npz", (".npz",)),
+        Format("npz", "interchange.npz", "interchange.npz", (".npz",), has_checksums=True),
         Format(
             "safetensors",
             "interchange.safetensors",
@@ -117,8 +135,9 @@ FORMATS = {
             "interchange.torch.write",
             (".pt", ".pth", ".bin", ".pt.index.json", ".pth.index.json", ".bin.index.json"),
             can_shard=True,
+            has_checksums=True,
         ),
-        Format("keras", "interchange.hdf5.keras_archive"),
+        Format("keras", "interchange.hdf5.keras_archive", has_checksums=True),
         Format("index", "interchange.sharded.read"),  # It opens as the format of its shards.
         Format("frozen", "graphs.frozen"),
     )

@@ -16,21 +16,9 @@ from tfckpt_formats.core.threads import parallel_map
 from tfckpt_formats.discovery.locate import Found
 from tfckpt_formats.errors import CheckpointError, DataLossError, StorageError
 from tfckpt_formats.faults import Fault, fault_of
-from tfckpt_formats.recovery import Remains
-from tfckpt_formats.recovery.bundles import recover_bundle
-from tfckpt_formats.recovery.v1_files import recover_v1
+from tfckpt_formats.recovery.remains import Failures, Piece, Remains
 
 _BATCH_BYTES = 256 << 20
-
-
-class Piece(NamedTuple):
-    """A slice, by its tensor's name and its position among that tensor's slices."""
-
-    name: str
-    position: int
-
-    def within(self, checkpoint: Checkpoint) -> StoredSlice:
-        return checkpoint.tensors[self.name].slices[self.position]
 
 
 class Batch(NamedTuple):
@@ -38,20 +26,10 @@ class Batch(NamedTuple):
     nbytes: int
 
 
-Failures = dict[Piece, Fault]
-
-
 def open_remains(found: Found, witnesses: Mapping[str, StoredTensor]) -> Remains:
     """Open a checkpoint however damaged it is. Its `faults` say what could not be listed."""
     checkpoint = _listing(found)
-    if not checkpoint.faults or found.format not in ("v1", "v2"):
-        return Remains(checkpoint)
-    if found.format == "v2" and checkpoint.faults[0].kind == "missing":
-        return Remains(checkpoint)
-    checkpoint.close()
-    if found.format == "v1":
-        return recover_v1(found.location, witnesses)
-    return recover_bundle(found.location)
+    return found.kind.recover(found.location, checkpoint, witnesses) or Remains(checkpoint)
 
 
 def _listing(found: Found) -> Checkpoint:

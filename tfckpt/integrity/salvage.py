@@ -1,10 +1,10 @@
 """`salvage`: write what still checks out, and account for the rest."""
 
-import os
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
+from typing import Literal
 
 from tfckpt.integrity.check_slices import open_remains
 from tfckpt.integrity.explain import Examination
@@ -14,32 +14,68 @@ from tfckpt.names.graph_rewriting import keeping
 from tfckpt.reading.source import Source, checkpoint_of
 from tfckpt.support.batching import stage
 from tfckpt.support.progress import Progress
+from tfckpt.support.results import ByName
 from tfckpt.writing.save import Destination
 from tfckpt_formats import dtypes
 from tfckpt_formats.core.checkpoint import OBJECT_GRAPH_KEY, Checkpoint
 from tfckpt_formats.core.stored_tensor import StoredTensor
 from tfckpt_formats.discovery.locate import Found
-from tfckpt_formats.errors import DataLossError, InvalidArgumentError, UnsupportedError, some_of
+from tfckpt_formats.discovery.target import would_replace
+from tfckpt_formats.errors import (
+    DataLossError,
+    InvalidArgumentError,
+    UnsupportedError,
+    option,
+    some_of,
+)
 from tfckpt_formats.faults import Fault
-from tfckpt_formats.storage import Location, PathLike, StorageOptions, location_of
-from tfckpt_formats.v1 import SHARD_NAME
-from tfckpt_formats.v2 import INDEX_SUFFIX, prefix_of_member
+from tfckpt_formats.storage import PathLike, StorageOptions, location_of
+
+Fate = Literal["saved", "filled", "lost"]
 
 
-@dataclass(frozen=True)
-class Salvage:
-    """What `salvage` wrote, and what it could not."""
+@dataclass(frozen=True, repr=False)
+class Salvage(ByName[Fate]):
+    """What `salvage` wrote, and what it could not.
+
+    `result[name]` is a tensor's fate: "saved", "filled" or "lost".
+
+    Attributes:
+        source: The checkpoint that was read.
+        path: The path to open the new checkpoint by.
+        format: Its format, such as "v2".
+        complete: Whether every tensor was written, from the source or from the older one.
+        saved: The names of the tensors written with the source's own values.
+        filled: Those written with older values: whole, or in the boxes that `parts` gives.
+        lost: Those left out, as far as their names are known.
+        parts: The damaged boxes, as in "[0:25, 0:16]", of tensors that have sound slices too.
+        faults: What is wrong with the source, as `verify` would report it.
+        notes: Remarks that are no faults.
+
+    Example:
+        result = tfckpt.salvage("model.ckpt", "saved/model.ckpt")
+        if result["dense/kernel"] == "lost":
+            print(result.faults[0])
+    """
 
     source: str
     path: str
     format: str
-    complete: bool  # Whether every tensor was written, from the source or from the older one.
+    complete: bool
     saved: list[str]
-    filled: list[str]  # With older values: whole, or in the boxes that `parts` gives.
-    lost: list[str]  # Those whose names are known.
-    parts: dict[str, list[str]]  # The damaged boxes of tensors that have sound slices too.
+    filled: list[str]
+    lost: list[str]
+    parts: dict[str, list[str]]
     faults: list[Fault]
     notes: list[str]
+
+    def _rows_by_name(self) -> Mapping[str, Fate]:
+        fates: dict[Fate, list[str]] = {
+            "saved": self.saved,
+            "filled": self.filled,
+            "lost": self.lost,
+        }
+        return {name: fate for fate, names in fates.items() for name in names}
 
 
 def salvage(
@@ -50,17 +86,40 @@ def salvage(
     keep_slices: bool = False,
     format: str | None = None,
     force: bool = False,
+    sync: bool = True,
     progress: Progress = None,
     storage_options: StorageOptions = None,
 ) -> Salvage:
     """Write everything that still checks out. The source is never changed.
 
-        result = tfckpt.salvage("model.ckpt-300", "saved/model.ckpt", older="model.ckpt-200")
+    Args:
+        src: The damaged checkpoint: a path, a URL or a reader.
+        dst: The path or URL to write. It may not be one of the files that are read.
+        older: An earlier checkpoint of the same model, whose sound values fill the gaps.
+        keep_slices: Write the sound slices of a tensor that stays incomplete as tensors of their
+            own, named as in "embedding[0:25, 0:16]". Otherwise such a tensor is left out.
+        format: The format to write, as for `save`. By default the suffix of `dst` says.
+        force: Replace a checkpoint that is at `dst` already.
+        sync: Wait until the output is on the disk.
+        progress: Called with the work done and the work in all.
+        storage_options: Settings for the store behind a URL, such as credentials.
 
-    `older` fills the gaps. A partitioned tensor that stays incomplete is left out, unless
-    `keep_slices` writes its sound slices as tensors of their own.
+    Returns:
+        A `Salvage`, which lists what was saved, filled and lost.
+
+    Raises:
+        NotFoundError: There is no checkpoint at `src` or `older`.
+        DataLossError: No tensor is left, so nothing was written.
+        AlreadyExistsError: `dst` exists, and `force` is false.
+        InvalidArgumentError: `dst` would replace `src` or `older`.
+        UnsupportedError: The format cannot hold some tensor.
+        StorageError: The disk or the store refused.
+
+    Example:
+        result = tfckpt.salvage("model.ckpt-300", "saved/model.ckpt", older="model.ckpt-200")
+        print(result.filled, result.lost)
     """
-    destination = Destination(location_of(dst, storage_options), format)
+    destination = Destination(location_of(dst, storage_options), format, sync=sync)
     choice = choice_of(src, storage_options)
     with ExitStack() as stack:
         spare = Checkpoint({})
@@ -167,7 +226,8 @@ class _Rescue:
         if OBJECT_GRAPH_KEY in self.lost:
             notes.append("The object graph is lost, so tf.train.Checkpoint cannot restore this.")
         if self.lost & self.parts.keys() and not self.keep_slices:
-            notes.append("Some lost tensors have sound slices, which --keep-slices would write.")
+            keep_slices = option("--keep-slices", "keep_slices=True")
+            notes.append(f"Some lost tensors have sound slices, which {keep_slices} would write.")
         return notes
 
 
@@ -183,20 +243,8 @@ def _with_true_graph(checkpoint: Checkpoint) -> Checkpoint:
 def _require_apart(
     destination: Destination, found: Found | None, checkpoint: Checkpoint | None = None
 ) -> None:
-    if found is None:
-        return
-    files: Iterable[str] = (file.path for file in checkpoint.files) if checkpoint else ()
-    places = [found.location, found.location.plus(INDEX_SUFFIX)]
-    places += map(found.location.at, files if found.location.is_local else ())
-    if _identity(destination.target) in map(_identity, places):
+    if found and would_replace(destination.target, found, checkpoint.files if checkpoint else ()):
         raise InvalidArgumentError(
             f"{destination.target}: this would replace {found.location}, which salvage only "
             "reads. Write to another name."
         )
-
-
-def _identity(location: Location) -> str:
-    """What all the files of one checkpoint have in common, through links and letter case too."""
-    path = os.path.realpath(location.path) if location.is_local else str(location)
-    shards = SHARD_NAME.fullmatch(path)
-    return (prefix_of_member(path) or (shards["stem"] if shards else path)).casefold()

@@ -1,36 +1,64 @@
 """`verify`: check all of a checkpoint, and say what happened to it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import InitVar, dataclass
 from functools import partial
 
-from tfckpt.integrity.check_slices import Failures, batches, check, check_afresh, open_remains
+from tfckpt.integrity.check_slices import batches, check, check_afresh, open_remains
 from tfckpt.integrity.explain import Examination
-from tfckpt.integrity.explain_state_file import Choice, choose
 from tfckpt.reading.reader import CheckpointReader
 from tfckpt.reading.source import Source, checkpoint_of, is_path
 from tfckpt.support.progress import Progress, counter
+from tfckpt.support.results import ByName
 from tfckpt_formats.core.checkpoint import Checkpoint, collector_paused
 from tfckpt_formats.core.stored_tensor import StoredTensor
 from tfckpt_formats.discovery.locate import Found
 from tfckpt_formats.errors import InvalidArgumentError
 from tfckpt_formats.faults import Fault
-from tfckpt_formats.recovery import Remains
+from tfckpt_formats.recovery.explain_state_file import Choice, choose
+from tfckpt_formats.recovery.remains import Failures, Remains
 from tfckpt_formats.storage import StorageOptions, location_of
 
 
-@dataclass(frozen=True)
-class Verification:
-    """What `verify` found. It is true if the checkpoint is sound."""
+@dataclass(frozen=True, repr=False)
+class Verification(ByName[list[Fault]]):
+    """What `verify` found. It is true if the checkpoint is sound, as `ok` is.
+
+    `result[name]` is the list of faults that hit a tensor, which is empty for a sound one.
+
+    Attributes:
+        path: The checkpoint that was checked.
+        format: Its format, such as "v2". Empty if it is too damaged to tell, or is no file.
+        ok: Whether there is no fault.
+        tensors: How many tensors it lists.
+        bytes: Their size.
+        faults: One `Fault` for each cause of damage.
+        notes: Remarks that are no faults.
+
+    Example:
+        result = tfckpt.verify("model.ckpt")
+        damaged = [name for name in result if result[name]]
+    """
 
     path: str
     format: str
     ok: bool
-    tensors: int  # How many are listed,
-    bytes: int  # and their size.
+    tensors: int
+    bytes: int
     faults: list[Fault]
-    notes: list[str]  # Remarks that are no faults.
+    notes: list[str]
+    _names: InitVar[Iterable[str]] = ()  # No field, so that JSON and the repr leave them out.
+
+    def __post_init__(self, _names: Iterable[str]) -> None:
+        vars(self)["_listed"] = list(_names)
+
+    def _rows_by_name(self) -> Mapping[str, list[Fault]]:
+        rows: dict[str, list[Fault]] = {name: [] for name in vars(self)["_listed"]}
+        for fault in self.faults:
+            for name in fault.tensors:
+                rows.setdefault(name, []).append(fault)
+        return rows
 
     def __bool__(self) -> bool:
         return self.ok
@@ -45,10 +73,26 @@ def verify(
 ) -> Verification:
     """Check every checksum, slice and reference, and diagnose what fails.
 
+    Damage is a result, not an error.
+
+    Args:
+        path: The checkpoint: a path, a URL, a reader, the result of an edit, or a dict of arrays.
+        scheduler: A Dask address or client, whose workers then do the reading.
+        progress: Called with the bytes checked and the bytes in all.
+        storage_options: Settings for the store behind a URL, such as credentials.
+
+    Returns:
+        A `Verification`, with `ok` and a `Fault` for each cause of damage.
+
+    Raises:
+        NotFoundError: There is no checkpoint at `path`.
+        InvalidArgumentError: `scheduler` was given for a checkpoint that is not in files.
+        LimitError: The checkpoint is past one of tfckpt's limits.
+        StorageError: The disk or the store refused.
+
+    Example:
         for fault in tfckpt.verify("model.ckpt").faults:
             print(fault.kind, fault.file, fault.tensors, fault.cause, fault.remedy)
-
-    Damage is a result, not an error. With `scheduler`, a Dask address or client, workers read.
     """
     choice = choice_of(path, storage_options)
     with examined(path, choice, progress=progress, scheduler=scheduler) as examination:
@@ -56,9 +100,9 @@ def verify(
         faults = choice.faults + examination.faults()
         nbytes = sum(tensor.nbytes for tensor in checkpoint.tensors.values())
         notes = choice.notes + examination.notes()
-    count = len(checkpoint.tensors)
+    names = checkpoint.tensors.keys()
     return Verification(
-        checkpoint.path, checkpoint.format, not faults, count, nbytes, faults, notes
+        checkpoint.path, checkpoint.format, not faults, len(names), nbytes, faults, notes, names
     )
 
 

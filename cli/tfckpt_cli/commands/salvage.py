@@ -26,6 +26,7 @@ from tfckpt_formats.registry import WRITABLE
     help="The format to write. By default the suffix says; with no known one it is v2.",
 )
 @force_option
+@click.option("--sync/--no-sync", default=True, help="Wait until it is on the disk (default).")
 @json_option
 @storage_option
 def command(src: str, dst: str, as_json: bool, **options: Any) -> None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tfckpt_formats import registry
 from tfckpt_formats.core.checkpoint import Checkpoint
-from tfckpt_formats.core.threads import run_jobs
+from tfckpt_formats.core.threads import parallel_map
 from tfckpt_formats.discovery.state_file import STATE_FILE, read_state
 from tfckpt_formats.errors import InvalidArgumentError, MissingFileError, some_of, suggest
 from tfckpt_formats.faults import Fault
@@ -285,13 +285,10 @@ def _candidate(folder: Location, name: str) -> Found | None:
 
 
 def _candidates(folder: Location, names: Iterable[str]) -> list[Found]:
-    found: dict[str, Found] = {}
-
-    def consider(name: str) -> None:
-        if ".tfevents." not in name and (candidate := _candidate(folder, name)):
-            found[candidate.location.name] = candidate
-
-    run_jobs([partial(consider, n) for n in names], 1 if folder.is_local else _REMOTE_SNIFFERS)
+    names = [name for name in names if ".tfevents." not in name]
+    threads = 1 if folder.is_local else _REMOTE_SNIFFERS
+    candidates = parallel_map(partial(_candidate, folder), names, threads)
+    found = {each.location.name: each for each in candidates if each}
     return sorted(found.values(), key=lambda f: (_series(f), f.step or 0, f.location.name))
 
 

@@ -1,112 +1,78 @@
-"""What is left of a bundle, and which files hold the data that its index describes."""
+"""What is left of a bundle, and which of its files is to blame."""
 
-import copy
-import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable
-from contextlib import suppress
-from typing import TypeAlias
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from tfckpt_formats import limits
-from tfckpt_formats.core.file_slice import FileSlice
-from tfckpt_formats.core.slice_messages import slice_key_owner
-from tfckpt_formats.encoding import wire
-from tfckpt_formats.encoding.wire import Bytes
-from tfckpt_formats.errors import CheckpointError, DataLossError
-from tfckpt_formats.recovery import Remains
+from tfckpt_formats.core.checkpoint import Checkpoint
+from tfckpt_formats.core.slice_messages import encode_name, slice_key_owner
+from tfckpt_formats.faults import Fault
+from tfckpt_formats.recovery.claims import Claims, mended_table
+from tfckpt_formats.recovery.explain_data_file import diagnose_shard
+from tfckpt_formats.recovery.explain_table import Casualty, diagnose_table
+from tfckpt_formats.recovery.remains import Failures, Remains, TableRemains
+from tfckpt_formats.recovery.siblings import stray_index
 from tfckpt_formats.recovery.surviving_table import SurvivingTable
-from tfckpt_formats.storage import File, Location, MemoryFile
-from tfckpt_formats.table.table import Table, TableWriter
-from tfckpt_formats.v2 import INDEX_SUFFIX
-from tfckpt_formats.v2.encoded_slice import EncodedSlice
-from tfckpt_formats.v2.read import Bundle, decode_header
+from tfckpt_formats.storage import Location, MemoryFile
+from tfckpt_formats.v2 import INDEX_SUFFIX, data_suffix
+from tfckpt_formats.v2.read import Bundle
 
-# A slice as its index describes it: a range of some file, and a checksum.
-Claim: TypeAlias = FileSlice | EncodedSlice
-
-_MOST_HEADER_BYTES = 256
+# The faults of a slice that say nothing about its data file.
+_OF_THE_INDEX = ("entry", "unreadable")
 
 
-def recover_bundle(prefix: Location) -> Remains:
+def recover(prefix: Location, listing: Checkpoint, witnesses: object) -> Remains:
+    """Search the index for sound blocks, if it is there and could not be listed whole."""
+    if not listing.faults or listing.faults[0].kind == "missing":
+        return BundleRemains(listing, location=prefix)
+    listing.close()
     index = prefix.plus(INDEX_SUFFIX)
     table = SurvivingTable(MemoryFile(str(index), index.read_bytes(limits.MAX_INDEX_BYTES)))
-    checkpoint = Bundle(prefix, True).listing(_mended(prefix, table))
+    checkpoint = Bundle(prefix, True).listing(mended_table(prefix, table))
     owners = filter(None, (slice_key_owner(key) for key, _ in table.rows() if key < b"\x01"))
     unlisted = {name: str(index) for name in owners if name not in checkpoint.tensors}
     notes = []
     if table.lost(b"") and checkpoint.tensors:
         notes.append("The index's header is lost, so no checksum vouches for the byte order.")
     damaged = {str(index): table} if table.fault or table.gaps else {}
-    return Remains(checkpoint, damaged, unlisted, notes)
+    return BundleRemains(checkpoint, unlisted, notes, location=prefix, tables=damaged)
 
 
-def _mended(prefix: Location, table: SurvivingTable) -> Table:
-    """A whole table of the sound entries, under a header."""
-    pieces: list[Bytes] = []
-    writer = TableWriter(pieces.append)
-    if table.lost(b""):
-        writer.add(b"", _guessed_header(prefix, table))
-    for key, value in table.rows():
-        writer.add(key, value)
-    writer.finish()
-    return Table(MemoryFile(table.file.path, b"".join(pieces)))
+class BundleRemains(TableRemains):
+    @property
+    def may_hide_names(self) -> bool:
+        return super().may_hide_names or any(table.gaps for table in self.tables.values())
 
+    def may_have_held(self, name: str) -> bool:
+        return super().may_have_held(name) or self.has_lost_entry(name)
 
-def _guessed_header(prefix: Location, table: SurvivingTable) -> bytes:
-    """The data files' names tell the shard count. A wrong one fails their checksums."""
-    named = re.compile(rf"{re.escape(prefix.name)}\.data-\d{{5}}-of-(\d{{5}})", re.DOTALL)
-    counts = Counter(int(m[1]) for m in map(named.fullmatch, prefix.parent.names()) if m)
-    with suppress(CheckpointError):
-        header = table.unchecked_first_value(_MOST_HEADER_BYTES)
-        if decode_header(header, table.file.path)[0] in counts:
-            return header
-    return wire.number_field(1, max(1, max(counts, key=counts.__getitem__, default=1)))
+    def _accidents(self, unexplained: Failures, absent: Sequence[str]) -> Iterator[Fault]:
+        yield from self._index_faults(unexplained, absent)
+        yield from self._shard_faults(unexplained)
 
+    def _index_faults(self, unexplained: Failures, absent: Sequence[str]) -> Iterator[Fault]:
+        for table in self.tables.values():
+            listed = [piece for piece, fault in unexplained.items() if fault.kind == "entry"]
+            pieces = self._take_lost(table, listed, unexplained)
+            lost = {key: Casualty(piece.name) for key, piece in pieces.items()}
+            lost |= {encode_name(name): Casualty(name) for name in (*self.unlisted, *absent)}
+            yield from diagnose_table(table, lost, is_index=True)
+        for fault in self.checkpoint.faults:
+            if fault.kind == "missing" and (stray := stray_index(self.location)):
+                name = self.location.name + INDEX_SUFFIX
+                remedy = f"{stray} has the checksums of its data: copy or rename it to {name}"
+                fault = replace(fault, remedy=remedy, match=str(stray))
+            yield fault
 
-class _Detached(Bundle):
-    """A bundle that does not look for its data files."""
-
-    def shard(self, shard: int) -> File:
-        return MemoryFile(self.path, b"")
-
-
-class Claims:
-    """What the index of a bundle, damaged or not, says that its data files hold."""
-
-    def __init__(self, prefix: Location, index: Location | None = None) -> None:
-        index = index or prefix.plus(INDEX_SUFFIX)
-        file = MemoryFile(str(index), index.read_bytes(limits.MAX_INDEX_BYTES))
-        listing = _Detached(prefix, True).listing(self._table(prefix, file))
-        self._tensors, self.shard_count = listing.tensors, listing.shard_count
-
-    @staticmethod
-    def _table(prefix: Location, file: File) -> Table:
-        with suppress(DataLossError):
-            table = Table(file)
-            for handle in table.handles[:1]:
-                table.read_block(handle)
-            return table
-        return _mended(prefix, SurvivingTable(file))
-
-    def by_shard(self, names: Iterable[str] | None = None) -> dict[int, list[Claim]]:
-        """The claims of some tensors or of all, in file order."""
-        shards: dict[int, list[Claim]] = defaultdict(list)
-        for name in self._tensors if names is None else self._tensors.keys() & names:
-            for part in self._tensors[name].slices:
-                if isinstance(part, Claim) and part.size:
-                    shards[part.shard].append(part)
-        for claims in shards.values():
-            claims.sort(key=lambda claim: claim.offset)
-        return shards
-
-
-def satisfies(file: File, claims: Iterable[Claim]) -> bool:
-    """Whether a file holds what the claims describe. The smallest are tried first."""
-    try:
-        for claim in sorted(claims, key=lambda claim: claim.size):
-            moved = copy.copy(claim)
-            moved.file = file
-            moved.verify()
-    except DataLossError:
-        return False
-    return True
+    def _shard_faults(self, unexplained: Failures) -> Iterator[Fault]:
+        failed = defaultdict(set)
+        for piece, fault in list(unexplained.items()):
+            part = piece.within(self.checkpoint)
+            if fault.kind not in _OF_THE_INDEX and part.box.size:
+                failed[part.shard].add((piece.name, part.start))
+                del unexplained[piece]
+        claims = Claims(self.location).by_shard() if failed else {}
+        for shard in sorted(failed):
+            data = self.location.plus(data_suffix(shard, self.checkpoint.shard_count))
+            yield from diagnose_shard(self.location, data, claims[shard], failed[shard])

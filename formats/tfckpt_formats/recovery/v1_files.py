@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from tfckpt_formats import dtypes, limits
+from tfckpt_formats.core.checkpoint import Checkpoint
 from tfckpt_formats.core.slice_messages import decode_slice, slice_key, slice_key_owner
 from tfckpt_formats.core.slices import StoredSlice
 from tfckpt_formats.core.stored_tensor import StoredTensor
@@ -16,7 +17,8 @@ from tfckpt_formats.encoding import wire
 from tfckpt_formats.encoding.wire import Bytes
 from tfckpt_formats.errors import CheckpointError
 from tfckpt_formats.faults import MalformedError
-from tfckpt_formats.recovery import Remains
+from tfckpt_formats.recovery.explain_v1 import V1Remains
+from tfckpt_formats.recovery.remains import Remains
 from tfckpt_formats.recovery.surviving_table import SurvivingTable
 from tfckpt_formats.storage import File, Location
 from tfckpt_formats.v1.read import list_file, listed_in, read_files
@@ -28,6 +30,15 @@ from tfckpt_formats.v1.tensor_proto import (
     least_stored_bytes,
     sole_dtype,
 )
+
+
+def recover(
+    pattern: Location, listing: Checkpoint, witnesses: Mapping[str, StoredTensor]
+) -> Remains:
+    if not listing.faults:
+        return V1Remains(listing, location=pattern)
+    listing.close()
+    return recover_v1(pattern, witnesses)
 
 
 def recover_v1(pattern: Location, witnesses: Mapping[str, StoredTensor]) -> Remains:
@@ -53,7 +64,7 @@ def recover_v1(pattern: Location, witnesses: Mapping[str, StoredTensor]) -> Rema
 
     checkpoint = read_files(pattern, list_survivors)
     unlisted = {name: path for name, path in unlisted.items() if name not in checkpoint.tensors}
-    return Remains(checkpoint, tables, unlisted, notes)
+    return V1Remains(checkpoint, unlisted, notes, location=pattern, tables=tables)
 
 
 def _relisted(

@@ -16,6 +16,7 @@ from tfckpt_formats.discovery.locate import (
 from tfckpt_formats.discovery.state_file import STATE_FILE, read_state
 from tfckpt_formats.errors import CheckpointError, DataLossError, MissingFileError, some_of
 from tfckpt_formats.faults import Fault, fault_of
+from tfckpt_formats.registry import BUNDLE
 from tfckpt_formats.storage import Location
 from tfckpt_formats.v2 import prefix_of_member
 
@@ -66,7 +67,7 @@ def _state_findings(location: Location) -> Choice:
     if state.latest and not follow_state_path(folder, state.latest):
         name = re.split(r"[/\\]", state.latest)[-1]
         if name in map(prefix_of_member, folder.names()):
-            orphan = Found(folder.child(name), "v2")
+            orphan = Found(folder.child(name), BUNDLE.name)
         else:
             faults.append(_impostor_at(folder.child(name)) or _not_there(location, state.latest))
     older = [path for path in state.paths if path != state.latest]

@@ -7,23 +7,19 @@ from itertools import islice
 from tfckpt_formats.core.boxes import Shape
 from tfckpt_formats.core.checkpoint import Checkpoint
 from tfckpt_formats.core.slice_messages import encode_name
-from tfckpt_formats.discovery.locate import Found
 from tfckpt_formats.errors import CheckpointError
-from tfckpt_formats.recovery.bundles import Claim, Claims, satisfies
+from tfckpt_formats.recovery.claims import Claim, Claims, needed_size, satisfies
 from tfckpt_formats.sniff import is_bundle_index
 from tfckpt_formats.storage import File, Location
 from tfckpt_formats.table.block import shared_length
 from tfckpt_formats.table.table import is_table
 from tfckpt_formats.v1 import SHARD_NAME
+from tfckpt_formats.v1.read import read
 from tfckpt_formats.v2 import INDEX_SUFFIX, data_suffix
 
 _MOST_FILES = 500
 _MOST_INDEXES = 50
 _MOST_PADDING = 4096  # A writer may pad its last tensor to an alignment.
-
-
-def needed_size(claims: Sequence[Claim]) -> int:
-    return max((claim.offset + claim.size for claim in claims), default=0)
 
 
 def _neighbours(location: Location) -> Iterator[Location]:
@@ -88,7 +84,7 @@ def stray_v1_file(missing: Location, present: Checkpoint) -> Location | None:
 
 
 def _adds_to(v1_file: Location, present: Checkpoint) -> bool:
-    with closing(Found(v1_file, "v1").open()) as other:
+    with closing(read(v1_file)) as other:
         return bool(other.tensors) and _slices_of(other).isdisjoint(_slices_of(present))
 
 

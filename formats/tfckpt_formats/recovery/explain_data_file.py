@@ -6,13 +6,13 @@ from contextlib import closing
 from dataclasses import replace
 from functools import lru_cache
 
-from tfckpt.integrity.siblings import needed_size, right_file, right_index
-from tfckpt.integrity.zeros import Span, joined, zero_runs, zeros_fault
 from tfckpt_formats.core.boxes import Shape
 from tfckpt_formats.core.impostors import impostor
 from tfckpt_formats.encoding import checksum
 from tfckpt_formats.faults import COPY_TOO, Fault
-from tfckpt_formats.recovery.bundles import Claim
+from tfckpt_formats.recovery.claims import Claim, needed_size
+from tfckpt_formats.recovery.siblings import right_file, right_index
+from tfckpt_formats.recovery.zeros import Span, joined, zero_runs, zeros_fault
 from tfckpt_formats.storage import File, Location
 from tfckpt_formats.v2 import INDEX_SUFFIX, prefix_of_member
 

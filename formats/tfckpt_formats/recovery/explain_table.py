@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from tfckpt.integrity.zeros import Span, joined, zero_runs, zeros_fault
 from tfckpt_formats.core.impostors import impostor
 from tfckpt_formats.core.slice_messages import decode_name, slice_key_owner
 from tfckpt_formats.core.slices import StoredSlice
 from tfckpt_formats.faults import Fault
 from tfckpt_formats.recovery.surviving_table import Gap, SurvivingTable
+from tfckpt_formats.recovery.zeros import Span, joined, zero_runs, zeros_fault
 from tfckpt_formats.table.table import FOOTER_BYTES, is_table
 from tfckpt_formats.v1.tensor_proto import least_stored_bytes
 
