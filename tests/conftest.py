@@ -6,9 +6,12 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from support.checkpoints import CORPUS
+
 pytest_plugins = ["support.stores"]
 
 ROOT = Path(__file__).resolve().parents[1]
+NO_CORPUS = "needs the corpus in ../shared"
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
@@ -34,10 +37,10 @@ transformers = oracle("transformers")
 
 @pytest.fixture(scope="session")
 def corpus():
-    folder = ROOT.parent / "shared" / "corpus"
-    if not folder.is_dir():
-        pytest.skip("needs the corpus in ../shared")
-    return folder
+    if not CORPUS.parent.is_dir():
+        pytest.skip(NO_CORPUS)
+    assert CORPUS.is_dir(), "../shared is there, but has no corpus"
+    return CORPUS
 
 
 @pytest.fixture(scope="session")
@@ -56,10 +59,16 @@ def cli():
 
 
 def pytest_addoption(parser):
-    parser.addoption("--no-skips", action="store_true", help="fail if any test is skipped")
+    parser.addoption(
+        "--no-skips",
+        action="store_true",
+        help="fail if a test is skipped, unless that is because there is no ../shared",
+    )
 
 
 def pytest_sessionfinish(session):
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")
-    if session.config.getoption("--no-skips") and reporter and reporter.stats.get("skipped"):
+    skipped = reporter.stats.get("skipped", ()) if reporter else ()
+    unexcused = [report for report in skipped if NO_CORPUS not in str(report.longrepr)]
+    if session.config.getoption("--no-skips") and unexcused:
         session.exitstatus = pytest.ExitCode.TESTS_FAILED

@@ -11,17 +11,15 @@ CORPUS = Path(__file__).resolve().parents[3] / "shared" / "corpus"
 VALUE = "/.ATTRIBUTES/VARIABLE_VALUE"
 
 
-def case_names(*folders):
+def case_names(*folders, having="expected.json"):
     """Cases for `parametrize`; one stand-in where the corpus is absent, so that a skip shows."""
-    found = [
-        path for folder in folders for path in sorted((CORPUS / folder).glob("*/expected.json"))
-    ]
+    found = [path for folder in folders for path in sorted((CORPUS / folder).glob(f"*/{having}"))]
     return [f"{path.parents[1].name}/{path.parent.name}" for path in found] or ["absent"]
 
 
 def case_of(corpus, name):
     expected = json.loads((corpus / name / "expected.json").read_text())
-    return f"{corpus / name}/{expected['checkpoint']}", expected
+    return f"{corpus / name}/{expected.get('checkpoint') or expected['file']}", expected
 
 
 def tf_save(tf, path, pieces, version="v2"):
