@@ -8,11 +8,45 @@ import pytest
 import tfckpt
 from support.checkpoints import assert_same, case_names, case_of, files_in
 
+# TF.js and TFLite, which tfckpt does not read.
+REFUSED_MODELS = (
+    "keras2-keypoints/keypoint_classifier.tflite",
+    "tfjs-dense/model.json",
+    "tflite-kws/kws_ref_model.tflite",
+    "tflite-kws/kws_ref_model_float32.tflite",
+)
 
-@pytest.mark.parametrize("name", case_names("conformance", "real"))
-def test_reads_as_tensorflow_does(corpus, name, monkeypatch):
+
+@pytest.fixture
+def check(corpus, monkeypatch):
+    """The corpus's own checker."""
     monkeypatch.syspath_prepend(corpus)
-    importlib.import_module("check").read(corpus / name)
+    return importlib.import_module("check")
+
+
+@pytest.mark.parametrize("name", case_names("conformance", "real", "models"))
+def test_reads_as_tensorflow_does(corpus, name, check):
+    check.read(corpus / name)
+
+
+@pytest.mark.parametrize("name", case_names("models", having="run.json"))
+def test_runs_as_tensorflow_does(corpus, name, check):
+    check.run(corpus / name)
+
+
+@pytest.mark.parametrize("file", REFUSED_MODELS)
+def test_a_model_in_another_format_is_refused(corpus, file):
+    path = corpus / "models" / file
+    assert path.is_file()
+    for opener in (tfckpt.load, tfckpt.load_model):
+        with pytest.raises(tfckpt.CheckpointError, match=path.name):
+            opener(path)
+
+
+def test_every_model_is_read_run_or_listed_as_refused(corpus):
+    checked = case_names("models") + case_names("models", having="run.json")
+    known = {Path(name).name for name in checked} | {file.split("/")[0] for file in REFUSED_MODELS}
+    assert {case.name for case in (corpus / "models").iterdir() if case.is_dir()} == known
 
 
 @pytest.mark.parametrize("name", [n for n in case_names("conformance") if "reencoded" not in n])
@@ -28,7 +62,7 @@ def test_a_copy_has_tensorflows_bytes(corpus, name, tmp_path):
     }
 
 
-@pytest.mark.parametrize("name", [n for n in case_names("real") if "accident" not in n])
+@pytest.mark.parametrize("name", [n for n in case_names("real", "models") if "accident" not in n])
 def test_the_folder_alone_finds_it(corpus, name):
     assert tfckpt.load_checkpoint(corpus / name).path == case_of(corpus, name)[0]
 

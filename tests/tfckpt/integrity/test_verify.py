@@ -34,7 +34,7 @@ def v1_file(tmp_path):
     return tfckpt.save(tmp_path / "model", weights(size=40_000), format="v1")
 
 
-@pytest.mark.parametrize("case", case_names("conformance", "real"))
+@pytest.mark.parametrize("case", case_names("conformance", "real", "models"))
 def test_only_the_accidents_of_the_corpus_have_faults(corpus, case):
     path, expected = case_of(corpus, case)
     faults = " ".join(map(str, tfckpt.verify(path).faults))
