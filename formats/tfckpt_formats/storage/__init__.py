@@ -18,6 +18,7 @@ __all__ = [
     "Staging",
     "StorageOptions",
     "is_url",
+    "location_from_data",
     "location_of",
 ]
 
@@ -39,6 +40,18 @@ def location_of(path: PathLike, storage_options: StorageOptions = None) -> Locat
     if is_url(text) and "://" in text:
         return _location_of_url(text, dict(storage_options or {}))
     return LocalLocation(os.path.expanduser(text))
+
+
+def location_from_data(data: Mapping[str, Any]) -> Location:
+    """The place that `Location.as_data` described, in this release or an earlier one."""
+    if "archive" in data:
+        from tfckpt_formats.storage.archives import Archive, ArchiveLocation
+
+        archive = Archive(location_from_data(data["container"]), data["archive"])
+        return ArchiveLocation(archive, data["path"])
+    if "url" in data:
+        return location_of(data["url"], data["options"]).at(data["path"])
+    return LocalLocation(data["path"])
 
 
 def _location_of_url(text: str, options: dict[str, Any]) -> Location:

@@ -197,6 +197,10 @@ class ArchiveLocation(Location):
     def __str__(self) -> str:
         return f"{self._archive.kind}://{self.path}::{self._archive.location}"
 
+    def as_data(self) -> dict[str, Any]:
+        container = self._archive.location.as_data()
+        return {"path": self.path, "archive": self._archive.kind, "container": container}
+
     def absolute(self) -> Self:
         return type(self)(Archive(self._archive.location.absolute(), self._archive.kind), self.path)
 

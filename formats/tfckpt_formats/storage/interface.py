@@ -177,6 +177,10 @@ class Location(ABC):
     def staging(self, *, sync: bool) -> AbstractContextManager[Staging]:
         """Begin to write this path. What is unpublished at the end is discarded."""
 
+    @abstractmethod
+    def as_data(self) -> dict[str, Any]:
+        """Plain data for `location_from_data`, credentials included. Pickled readers store it."""
+
     def open_later(self, *, hold: bool = True) -> File:
         """As `open`. But where that costs a request, it waits, and may raise, at first use."""
         return self.open(hold=hold)

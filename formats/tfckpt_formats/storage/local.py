@@ -34,6 +34,9 @@ class LocalLocation(Location):
     def __str__(self) -> str:
         return self.path.replace("/", os.sep) or "."
 
+    def as_data(self) -> dict[str, Any]:
+        return {"path": self.path}
+
     def absolute(self) -> Self:
         return self.at(os.path.join(os.getcwd(), self.path))
 

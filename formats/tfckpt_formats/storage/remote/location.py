@@ -34,6 +34,10 @@ class RemoteLocation(Location):
     def __str__(self) -> str:
         return self._store.shown(self.path)
 
+    def as_data(self) -> dict[str, Any]:
+        store = self._store
+        return {"path": self.path, "url": store.url.revealed(), "options": dict(store.options)}
+
     def kind(self) -> Literal["file", "folder"] | None:
         entry = self._store.entry(self._key)
         return entry.kind if entry else None
