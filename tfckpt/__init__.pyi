@@ -11,11 +11,25 @@ from tfckpt.edits.resize import resize as resize
 from tfckpt.edits.select import select as select, strip_optimizer as strip_optimizer
 from tfckpt.edits.use_ema import use_ema as use_ema
 from tfckpt.inspection.diff.compare import diff as diff
-from tfckpt.inspection.report.page import report as report
-from tfckpt.inspection.stats.summary import stats as stats
+from tfckpt.inspection.diff.comparison import (
+    Comparison as Comparison,
+    DTypeChange as DTypeChange,
+    Rename as Rename,
+    ShapeChange as ShapeChange,
+    TensorDifference as TensorDifference,
+    ValueChange as ValueChange,
+)
+from tfckpt.inspection.report.page import Report as Report, report as report
+from tfckpt.inspection.stats.history import History as History, Onset as Onset, Step as Step
+from tfckpt.inspection.stats.summary import (
+    Statistics as Statistics,
+    TensorStatistics as TensorStatistics,
+    stats as stats,
+)
 from tfckpt.integrity.salvage import salvage as salvage
 from tfckpt.integrity.verify import verify as verify
 from tfckpt.porting.port import port as port
+from tfckpt.porting.port_report import PortedTensor as PortedTensor, PortReport as PortReport
 from tfckpt.reading.load import load as load
 from tfckpt.reading.reader import (
     CheckpointReader as CheckpointReader,

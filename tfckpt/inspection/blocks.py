@@ -1,8 +1,7 @@
 """Reading values for analysis: in types that NumPy computes with, and in cache-sized pieces."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
-from typing import TypeAlias, TypeVar
+from collections.abc import Iterable, Iterator
+from typing import TypeAlias
 
 import numpy as np
 
@@ -11,11 +10,8 @@ from tfckpt_formats.core.file_slice import FileSlice
 from tfckpt_formats.core.read_plan import Array
 from tfckpt_formats.core.slices import StoredSlice
 from tfckpt_formats.core.stored_tensor import StoredTensor
-from tfckpt_formats.core.threads import run_jobs, thread_count
 
 Stored: TypeAlias = StoredTensor | StoredSlice
-Work = TypeVar("Work")
-Result = TypeVar("Result")
 
 PIECE_ELEMENTS = 1 << 17  # With its float64 temporaries, this stays in cache.
 SMALL_BYTES = 32 << 10  # Tensors up to this size are read and judged many at a time.
@@ -40,15 +36,3 @@ def chunks_of(stored: Stored) -> Iterator[Array]:
 def pieces(chunks: Iterable[Array]) -> Iterator[Array]:
     for chunk in chunks:
         yield from (chunk[at : at + PIECE_ELEMENTS] for at in range(0, len(chunk), PIECE_ELEMENTS))
-
-
-def in_parallel(function: Callable[[Work], Result], work: Sequence[Work]) -> list[Result]:
-    """The results in order. NaN, infinity and overflow are expected, and warn of nothing."""
-    results: dict[int, Result] = {}
-
-    def run(position: int) -> None:
-        with np.errstate(all="ignore"):
-            results[position] = function(work[position])
-
-    run_jobs([partial(run, position) for position in range(len(work))], thread_count())
-    return [results[position] for position in range(len(work))]

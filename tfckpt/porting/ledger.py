@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from tfckpt.porting import layouts, spelling
+from tfckpt.porting.port_report import PortedTensor, PortReport
 from tfckpt_formats.core.boxes import Shape
 from tfckpt_formats.core.checkpoint import Checkpoint
 from tfckpt_formats.core.stored_tensor import StoredTensor
@@ -54,29 +54,6 @@ class Weight(NamedTuple):
             self.becoming(part, f"part {number} of {len(sizes)} on axis {axis}")
             for number, part in enumerate(layouts.split(self.tensor, sizes, axis), 1)
         ]
-
-
-@dataclass(frozen=True)
-class PortedTensor:
-    name: str
-    dtype: str
-    shape: Shape
-    sources: tuple[str, ...]  # None for a constant that the target needs.
-    changes: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class PortReport:
-    """What a port wrote or, in a dry run, would write."""
-
-    source: str
-    path: str
-    files: list[str]
-    tensors: list[PortedTensor]
-    dropped: dict[str, str]  # The reason for each key.
-    modules: dict[str, str]  # The call that makes or loads each part of the new model.
-    notes: list[str]  # What to set or check.
-    written: bool
 
 
 class Plan:

@@ -1,23 +1,32 @@
 """`port`: open, set the training state aside, plan, and write."""
 
+import os
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from typing import Any, Literal, TypeAlias, get_args
 
-from tfckpt.names.globs import Globs, listed, selected
-from tfckpt.porting.ledger import Plan, PortReport
+from tfckpt.names.globs import Globs, selected
+from tfckpt.porting import spelling
+from tfckpt.porting.ledger import Plan
+from tfckpt.porting.port_report import PortReport
 from tfckpt.porting.rules.apply import apply_rules
 from tfckpt.porting.rules.parse import find_rules, read_rules
+from tfckpt.porting.to_transformers.folder import Config
+from tfckpt.porting.to_transformers.target import plan_transformers
 from tfckpt.porting.training_state import drop_training_state
 from tfckpt.porting.write import PortOutput
 from tfckpt.reading.source import Source, checkpoint_of, is_path
 from tfckpt.reading.training_folder import saved_model_of
+from tfckpt.support.arguments import by_name, require_kind, texts
 from tfckpt.support.progress import Progress
 from tfckpt_formats.discovery.locate import locate
-from tfckpt_formats.errors import InvalidArgumentError, MissingFileError
+from tfckpt_formats.errors import InvalidArgumentError, MissingFileError, option, some_of
 from tfckpt_formats.storage import Location, PathLike, StorageOptions, location_of
 
 Target: TypeAlias = Literal["transformers", "torch", "keras3"]
+
+_PATH = (str, bytes, os.PathLike)
+_PATH_OR_NONE = (*_PATH, type(None))
 
 
 def port(
@@ -41,13 +50,55 @@ def port(
 ) -> PortReport:
     """Give a checkpoint the names and layouts of another framework's model.
 
-        tfckpt.port("uncased_L-12_H-768_A-12", "bert", to="transformers")
-        report = tfckpt.port("saved_model", "model.pt", to="torch")
+    Every tensor is ported or dropped with a reason, or else nothing is written. Optimizer state is
+    dropped. Read the report's `notes`: they say what was assumed, and what to set in the new model.
 
-    The options are the flags of `tfckpt port`, with `settings` for `--set`. Every tensor is ported
-    or dropped with a reason, or else nothing is written. Read the report's `notes`: they say what
-    was assumed, and what to set in the new model.
+    Args:
+        src: A path or URL, a reader, or a mapping of names to arrays.
+        dst: A folder for transformers, a `.weights.h5` file for Keras 3, or else any file that
+            `convert` can write.
+        to: "transformers" (for BERT and GPT-2), "torch" or "keras3". With None, `rules` do it all.
+        rules: A TOML file of your own rules, which go first; docs/porting.md has their form.
+        like: For Keras 3, a `.weights.h5` file that the model to be filled has saved.
+        config: For transformers, `bert_config.json`, `hparams.json` or their folder, if they do
+            not lie beside `src`.
+        settings: What a checkpoint cannot tell, such as `{"num_attention_heads": 12}` for
+            transformers, or `{"head.kind": "dense"}` for torch.
+        include: A glob, or several. Only the tensors that one matches are ported.
+        exclude: A glob, or several, of tensors to drop.
+        use_ema: Port moving averages in their weights' place.
+        format: For torch and rules, the format to write, if the suffix of `dst` does not say it.
+        force: Replace what is at `dst`.
+        dry_run: Return the report, and write nothing.
+        sync: Wait until the files are on the disk.
+        storage_options: Settings for the file system of a URL, as fsspec takes them.
+        progress: Called with the bytes done and the bytes in all.
+
+    Returns:
+        A `PortReport`: where each tensor went, the modules to load them into, and the notes.
+
+    Raises:
+        UnsupportedError: Some tensors have no place in the new model. The message lists them.
+        InvalidArgumentError: An argument, the rules or the config is wrong.
+        NotFoundError: A file is not there, or a glob matches no tensor.
+        AlreadyExistsError: `dst` exists, and `force` is not set.
+        DataLossError: The checkpoint is damaged.
+
+    Example:
+        >>> report = tfckpt.port("sample_checkpoints/saved_model", "model.safetensors", to="torch")
+        >>> report.modules["hidden"]
+        'nn.Linear(16, 32)'
+        >>> tfckpt.load("model.safetensors")["hidden.weight"].shape
+        (32, 16)
     """
+    settings = by_name("settings", settings, '{"num_attention_heads": 12}')
+    wanted = texts("include", include, '"encoder/*"')
+    unwanted = texts("exclude", exclude, '"head/*"')
+    require_kind("dst", dst, _PATH, '"model.pt"')
+    require_kind("rules", rules, _PATH_OR_NONE, '"my_model.toml"')
+    require_kind("like", like, _PATH_OR_NONE, '"template.weights.h5"')
+    require_kind("config", config, _PATH_OR_NONE, '"bert_config.json"')
+    require_kind("format", format, str | None, '"safetensors"')
     _check_request(to, rules, like=like, config=config, settings=settings)
     rules_file, template, config_file = (
         None if path is None else location_of(path, storage_options)
@@ -65,15 +116,15 @@ def port(
             prefix = location_of(checkpoint.path, storage_options) if checkpoint.format else None
         plan = Plan(checkpoint)
         drop_training_state(plan, use_ema)
-        _drop_unselected(plan, include, exclude)
+        _drop_unselected(plan, wanted, unwanted)
         if own_rules:
             apply_rules(own_rules, plan)
         if to is None:
             plan.require_complete(f"Give each a rule in {rules_file}; drop = true leaves it out.")
         elif to == "transformers":
-            _plan_transformers(plan, prefix, config_file, settings or {})
+            _plan_transformers(plan, prefix, config_file, settings)
         else:
-            _plan_layers(plan, prefix, to, template, settings or {})
+            _plan_layers(plan, prefix, to, template, settings)
         return output.write(plan, force=force, dry_run=dry_run, progress=progress)
 
 
@@ -81,19 +132,19 @@ def _check_request(to: str | None, rules: object, **options: object) -> None:
     targets = get_args(Target)
     if to not in targets and (to is not None or rules is None):
         start = "say what to port to" if to is None else f"cannot port to {to!r}"
-        raise InvalidArgumentError(f"{start}: give --to {', '.join(targets)}, or --rules FILE.toml")
-    uses = {
-        "like": ("--like", ["keras3"]),
-        "config": ("--config", ["transformers"]),
-        "settings": ("--set", ["transformers", "torch"]),
-    }
-    for option, (flag, served) in uses.items():
-        if options[option] and to not in served:
-            raise InvalidArgumentError(f"{flag} goes only with --to {' or '.join(served)}")
+        choices = option(f"--to {', '.join(targets)}", f"to= one of {some_of(targets)}")
+        raise InvalidArgumentError(
+            f"{start}: give {choices}, or {spelling.given('rules', 'FILE.toml')}"
+        )
+    uses = {"like": ["keras3"], "config": ["transformers"], "settings": ["transformers", "torch"]}
+    for name, served in uses.items():
+        if options[name] and to not in served:
+            needed = " or ".join(spelling.given("to", target) for target in served)
+            raise InvalidArgumentError(f"{spelling.named(name)} goes only with {needed}")
 
 
-def _drop_unselected(plan: Plan, include: Globs, exclude: Globs) -> None:
-    if listed(include) or listed(exclude):
+def _drop_unselected(plan: Plan, include: list[str], exclude: list[str]) -> None:
+    if include or exclude:
         kept = {tensor.name for tensor in selected(plan.checkpoint, include, exclude, strict=True)}
         plan.drop([key for key in plan.waiting if key not in kept], "left out on request")
     if not plan.waiting:
@@ -103,8 +154,6 @@ def _drop_unselected(plan: Plan, include: Globs, exclude: Globs) -> None:
 def _plan_transformers(
     plan: Plan, prefix: Location | None, file: Location | None, settings: Mapping[str, Any]
 ) -> None:
-    from tfckpt.porting.to_transformers.folder import Config
-    from tfckpt.porting.to_transformers.target import plan_transformers
 
     folders = [prefix.parent] if prefix else []
     if saved_model := prefix and saved_model_of(prefix):
@@ -121,6 +170,7 @@ def _plan_transformers(
 def _plan_layers(
     plan: Plan, prefix: Location | None, to: str, like: Location | None, settings: Mapping[str, Any]
 ) -> None:
+    # Imported late for start-up time: layers need protobuf, and a Keras template needs h5py.
     from tfckpt.porting.layers.surroundings import layers_of, model_of
 
     if to == "torch":

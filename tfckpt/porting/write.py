@@ -1,7 +1,8 @@
 """Writing a port: its weights and, for transformers, the small files beside them."""
 
 from tfckpt.porting import spelling
-from tfckpt.porting.ledger import Plan, PortReport
+from tfckpt.porting.ledger import Plan
+from tfckpt.porting.port_report import PortReport
 from tfckpt.porting.read_ahead import read_ahead
 from tfckpt.support.progress import Progress
 from tfckpt.writing.restorability import require_saved_model_loads
@@ -28,7 +29,7 @@ class PortOutput:
             target = target.child("model.safetensors")
         elif to == "keras3" and not target.name.endswith(".weights.h5"):
             raise InvalidArgumentError(f"{target}: Keras 3 needs a name that ends in .weights.h5")
-        elif to == "torch" and not format and format_to_write(target, None).name == "v2":
+        elif to == "torch" and not format and format_to_write(target, None).is_bundle:
             format = "torch"
         self._weights = Destination(target, format, sync=sync)
 

@@ -1,12 +1,11 @@
 """`diff`: how two checkpoints differ, whatever their formats and partitionings."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple, SupportsFloat
 
 import numpy as np
 
-from tfckpt.inspection.blocks import BATCH_BYTES, SMALL_BYTES, in_parallel
+from tfckpt.inspection.blocks import BATCH_BYTES, SMALL_BYTES
 from tfckpt.inspection.diff.compare_values import (
     Mismatch,
     Tolerance,
@@ -14,65 +13,20 @@ from tfckpt.inspection.diff.compare_values import (
     compare_stored,
     transposition,
 )
-from tfckpt.inspection.diff.renames import Rename, Unmatched, suggest_renames
-from tfckpt.names.globs import Globs, Names, listed, matching, names_for, variable_names_if_readable
+from tfckpt.inspection.diff.comparison import Comparison, DTypeChange, ShapeChange, ValueChange
+from tfckpt.inspection.diff.renames import Unmatched, suggest_renames
+from tfckpt.names.globs import Globs, Names, matching, names_for, variable_names_if_readable
 from tfckpt.reading.load import read_all
 from tfckpt.reading.source import Source, opened
+from tfckpt.support.arguments import require_kind, texts
 from tfckpt.support.batching import batched, require_bounded
 from tfckpt.support.progress import Progress, counter
 from tfckpt_formats.core.boxes import Shape
 from tfckpt_formats.core.checkpoint import Checkpoint, collector_paused, is_bookkeeping
 from tfckpt_formats.core.stored_tensor import StoredTensor
+from tfckpt_formats.core.threads import parallel_map
 from tfckpt_formats.errors import InvalidArgumentError, MissingTensorError
 from tfckpt_formats.storage import StorageOptions
-
-
-@dataclass(frozen=True, slots=True)
-class ShapeChange:
-    name: str
-    a: Shape
-    b: Shape
-    transposed: Shape | None  # Axes such that B's tensor is `a.transpose(axes)`.
-
-
-@dataclass(frozen=True, slots=True)
-class DTypeChange:
-    name: str
-    a: str
-    b: str
-
-
-@dataclass(frozen=True, slots=True)
-class ValueChange:
-    """Elements beyond the tolerance. A NaN against a number is an infinite difference."""
-
-    name: str
-    count: int
-    size: int
-    largest: float | None  # None for strings and variants,
-    index: Shape  # and then this is the first place that differs.
-    a: Any  # The values there.
-    b: Any
-    transposed: Shape | None
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """What `diff` found. It is true if there are differences."""
-
-    a: str
-    b: str
-    same: bool
-    common: int  # How many names both have.
-    missing: list[str]  # Only in A.
-    extra: list[str]  # Only in B.
-    shapes: list[ShapeChange]
-    dtypes: list[DTypeChange]
-    values: list[ValueChange]
-    renames: list[Rename]  # Suggestions that pair some of `missing` with some of `extra`.
-
-    def __bool__(self) -> bool:
-        return not self.same
 
 
 def diff(
@@ -90,10 +44,38 @@ def diff(
 ) -> Comparison:
     """Compare names, shapes, dtypes and values, and suggest what missing tensors became.
 
-        tfckpt.diff("model.ckpt", "model.safetensors", atol=1e-6).same
+    Formats and partitionings do not matter. Numbers agree if |a - b| <= atol + rtol * |b|, and a
+    NaN agrees with a NaN.
 
-    Numbers agree if |a - b| <= atol + rtol * |b|, and a NaN agrees with a NaN.
+    Args:
+        a, b: Each a path or URL, a reader, or a mapping of names to arrays.
+        atol: The absolute tolerance.
+        rtol: The tolerance relative to the value in `b`.
+        include: A glob, or several. Only the tensors that one matches are compared.
+        exclude: A glob, or several, of tensors to leave out.
+        names: Pair tensors by their stored "key", or by their "variable" names.
+        ignore_dtype: Judge numbers by their values alone.
+        progress: Called with the bytes done and the bytes in all.
+        storage_options: Settings for the file system of a URL, as fsspec takes them.
+
+    Returns:
+        A `Comparison`. Its `.same` tells whether the two agree.
+
+    Raises:
+        NotFoundError: A checkpoint is not there, or an `include` matches no tensor of either.
+        DataLossError: A checkpoint is damaged.
+        InvalidArgumentError: An argument has the wrong form, or a tolerance is negative.
+
+    Example:
+        >>> tfckpt.diff("sample_checkpoints/v1", "sample_checkpoints/v2", include="*/kernel").same
+        True
+        >>> "hidden/kernel/Adam" in tfckpt.diff("sample_checkpoints/v1", "sample_checkpoints/v2")
+        True
     """
+    require_kind("atol", atol, SupportsFloat, "1e-6")
+    require_kind("rtol", rtol, SupportsFloat, "1e-3")
+    wanted = texts("include", include, '"*/kernel"')
+    unwanted = texts("exclude", exclude, '"*/Adam*"')
     if not (atol >= 0 and rtol >= 0):
         raise InvalidArgumentError(f"the tolerances must be 0 or more, not {atol} and {rtol}")
     with (
@@ -102,7 +84,7 @@ def diff(
         opened(a, storage_options=storage_options) as first,
         opened(b, storage_options=storage_options) as second,
     ):
-        ours, theirs = _chosen((first, second), listed(include), listed(exclude), names)
+        ours, theirs = _chosen((first, second), wanted, unwanted, names)
         pairs = [_Pair(name, ours[name], theirs[name]) for name in sorted(ours.keys() & theirs)]
         tolerance = Tolerance(atol, rtol)
         values = _value_changes(pairs, tolerance, progress)
@@ -182,7 +164,7 @@ def _value_changes(
     large = sorted((pair for pair in pairs if not pair.is_small), key=lambda pair: -pair.a.nbytes)
     small = batched((pair for pair in pairs if pair.is_small), lambda p: p.a.nbytes, BATCH_BYTES)
     work = [*([pair] for pair in large), *small]
-    found = in_parallel(lambda batch: list(_compare(batch, tolerance, advance)), work)
+    found = parallel_map(lambda batch: list(_compare(batch, tolerance, advance)), work)
     return sorted((change for batch in found for change in batch), key=lambda change: change.name)
 
 

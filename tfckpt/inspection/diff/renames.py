@@ -2,32 +2,22 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from itertools import islice
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from tfckpt.inspection.blocks import in_parallel, pieces
+from tfckpt.inspection.blocks import pieces
 from tfckpt.inspection.diff.compare_values import Tolerance, compare_stored, transposition
+from tfckpt.inspection.diff.comparison import Rename
 from tfckpt.inspection.diff.similar_names import pair_by_name
-from tfckpt_formats.core.boxes import Shape
 from tfckpt_formats.core.stored_tensor import StoredTensor
+from tfckpt_formats.core.threads import parallel_map
 from tfckpt_formats.encoding import checksum
 
 _LEAST_LIKENESS = 0.5
 _MOST_TRIES = 8  # For each tensor, among those that hold the same values in another order.
 _ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
-
-
-@dataclass(frozen=True)
-class Rename:
-    """A name of A that B lacks, and the name of B that probably stands for it."""
-
-    a: str
-    b: str
-    evidence: Literal["equal", "transposed", "name"]  # "name": like names and one shape.
-    axes: Shape | None = None  # If transposed: B's tensor is `a.transpose(axes)`.
 
 
 class Unmatched(NamedTuple):
@@ -99,7 +89,7 @@ class _Matcher:
         tensors = [*left.values(), *right.values()]
         if not (tensors[0].size and tensors[0].dtype.is_numpy_compatible):
             return
-        digests = dict(zip(tensors, in_parallel(_digest, tensors), strict=True))
+        digests = dict(zip(tensors, parallel_map(_digest, tensors), strict=True))
         for names, others in _alike(left, right, digests.__getitem__):
             # Many tensors can be equal, such as fresh biases. Then names decide among them.
             for name, other in self._by_name(names, others, least=0):

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tfckpt.inspection.diff.compare import Comparison, ValueChange
-from tfckpt.inspection.diff.renames import Rename
+from tfckpt.inspection.diff.comparison import Comparison, Rename, ValueChange
 from tfckpt_formats.core.boxes import Shape
 
 _MOST_SHOWN_BYTES = 40

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tfckpt.inspection.diff.compare import Comparison
+from tfckpt.inspection.diff.comparison import Comparison
 from tfckpt.inspection.diff.wording import differences
 from tfckpt.inspection.stats.summary import TensorStatistics
 from tfckpt.names.optimizer_state import EMA_SUFFIX

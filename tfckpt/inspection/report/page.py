@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from importlib import resources
@@ -14,6 +15,7 @@ from tfckpt.inspection.report.content import overview, tensor_rows
 from tfckpt.inspection.stats.summary import measure_all
 from tfckpt.reading.listing import listing
 from tfckpt.reading.source import Source, opened
+from tfckpt.support.arguments import require_kind
 from tfckpt.support.batching import stage
 from tfckpt.support.progress import Progress
 from tfckpt_formats.errors import AlreadyExistsError, InvalidArgumentError, option
@@ -24,14 +26,28 @@ _SCRIPTS = ("basics.js", "charts.js", "table.js", "treemap.js", "page.js")
 
 @dataclass(frozen=True)
 class Report:
-    """What `report` wrote."""
+    """What `report` wrote.
+
+    Attributes:
+        source: The checkpoint that the page is about.
+        path: The page.
+        tensors: How many tensors the checkpoint has.
+        bytes: Their size together.
+        finite: Whether no tensor has a NaN or an infinity; None if the values were not read.
+        same: Whether the checkpoint agrees with `against`; None without one.
+
+    Example:
+        >>> page = tfckpt.report("sample_checkpoints/v2", "report.html")
+        >>> page.tensors, page.finite, page.same
+        (22, True, None)
+    """
 
     source: str
     path: str
     tensors: int
-    bytes: int  # Of the checkpoint's tensors.
-    finite: bool | None  # None if the values were not read.
-    same: bool | None  # None without a comparison.
+    bytes: int
+    finite: bool | None
+    same: bool | None
 
 
 def report(
@@ -48,13 +64,34 @@ def report(
 ) -> Report:
     """Write a self-contained page: sizes by scope, a table with histograms, and partitions.
 
-        tfckpt.report("model.ckpt-300", "report.html", against="model.ckpt-100")
+    Args:
+        path: A path or URL, a reader, or a mapping of names to arrays.
+        output: The HTML file to write.
+        against: Another checkpoint. The page then also shows what `diff` finds.
+        atol, rtol: The tolerances for that comparison, as in `diff`.
+        values: Whether to read the values, for statistics and histograms.
+        force: Replace `output` if it exists.
+        progress: Called with the bytes done and the bytes in all.
+        storage_options: Settings for the file system of a URL, as fsspec takes them.
 
-    `against` adds what `diff` finds. With `values=False` no statistics are gathered.
+    Returns:
+        A `Report`, which says what was written.
+
+    Raises:
+        NotFoundError: A checkpoint is not there.
+        DataLossError: A checkpoint is damaged.
+        AlreadyExistsError: `output` exists, and `force` is not set.
+        InvalidArgumentError: An argument has the wrong form, or `output` is a folder.
+
+    Example:
+        >>> run = "sample_checkpoints/v2/model.ckpt"
+        >>> tfckpt.report(f"{run}-300", "change.html", against=f"{run}-100").same
+        False
     """
+    require_kind("output", output, str | bytes | os.PathLike, '"report.html"')
     target = location_of(output, storage_options)
     _require_free(target, force)
-    stages = values + (against is not None)
+    stages = 2 if values and against is not None else 1
     with opened(path, storage_options=storage_options) as checkpoint:
         comparison = None
         if against is not None:

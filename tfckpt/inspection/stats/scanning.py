@@ -11,7 +11,6 @@ from tfckpt.inspection.blocks import (
     SMALL_BYTES,
     chunks_of,
     computable,
-    in_parallel,
     pieces,
 )
 from tfckpt.inspection.stats.moments import Extremes
@@ -21,6 +20,7 @@ from tfckpt.support.progress import Progress, counter
 from tfckpt_formats.core.checkpoint import collector_paused
 from tfckpt_formats.core.read_plan import Array
 from tfckpt_formats.core.stored_tensor import StoredTensor
+from tfckpt_formats.core.threads import parallel_map
 
 Result = TypeVar("Result")
 
@@ -69,7 +69,8 @@ def scan(
     progress: Progress,
 ) -> dict[str, Result]:
     """What `measure` gives for each tensor that holds numbers, by name."""
-    with collector_paused():
+    # NaN, infinity and overflow are expected, and warn of nothing.
+    with collector_paused(), np.errstate(all="ignore"):
         require_bounded(tensors)
         alike = defaultdict(list)
         for tensor in tensors:
@@ -82,7 +83,7 @@ def scan(
             for (nbytes, _), same in sorted(alike.items(), reverse=True)
             for batch in batched(same, _size, BATCH_BYTES // 4 if nbytes <= SMALL_BYTES else 0)
         ]
-        results = in_parallel(lambda batch: list(measure(Group(batch, advance))), batches)
+        results = parallel_map(lambda batch: list(measure(Group(batch, advance))), batches)
         return {
             tensor.name: result
             for batch, measured in zip(batches, results, strict=True)

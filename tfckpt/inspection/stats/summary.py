@@ -9,7 +9,9 @@ from tfckpt.inspection.stats.moments import Moments
 from tfckpt.inspection.stats.scanning import Group, scan
 from tfckpt.names.globs import Globs, selected
 from tfckpt.reading.source import Source, is_path, opened
+from tfckpt.support.arguments import texts
 from tfckpt.support.progress import Progress
+from tfckpt.support.results import ByName
 from tfckpt_formats.core.stored_tensor import StoredTensor
 from tfckpt_formats.errors import InvalidArgumentError
 from tfckpt_formats.storage import StorageOptions, location_of
@@ -17,7 +19,27 @@ from tfckpt_formats.storage import StorageOptions, location_of
 
 @dataclass(frozen=True, slots=True)
 class TensorStatistics:
-    """The figures are of the finite values, and None where there are none, as for strings."""
+    """What the values of one tensor look like.
+
+    `min`, `max`, `mean`, `std` and `norm` are of the finite values, and None where there are none,
+    as for strings. Complex values count as their magnitudes.
+
+    Attributes:
+        name: The tensor's key.
+        dtype: The name of its dtype.
+        shape: Its shape.
+        count: How many elements it has.
+        zeros, nan, inf: How many of them are zero, NaN and infinite.
+        min, max: The least and the greatest value.
+        mean, std: The mean, and the standard deviation of the population, as NumPy's.
+        norm: The Euclidean norm.
+        histogram: Counts in 32 bins of equal width, from `min` to `max`.
+
+    Example:
+        >>> w = tfckpt.stats({"w": np.array([3.0, 4.0, np.nan])})["w"]
+        >>> w.count, w.nan, w.mean, w.norm
+        (3, 1, 3.5, 5.0)
+    """
 
     name: str
     dtype: str
@@ -29,17 +51,37 @@ class TensorStatistics:
     min: float | None = None
     max: float | None = None
     mean: float | None = None
-    std: float | None = None  # Of the population, as NumPy's.
-    norm: float | None = None  # Euclidean.
-    histogram: tuple[int, ...] = ()  # Counts in bins of equal width, from `min` to `max`.
+    std: float | None = None
+    norm: float | None = None
+    histogram: tuple[int, ...] = ()
 
 
-@dataclass(frozen=True)
-class Statistics:
+@dataclass(frozen=True, repr=False)
+class Statistics(ByName[TensorStatistics]):
+    """What `stats` found. `statistics[key]` gives one `TensorStatistics`; iterating gives the keys.
+
+    Attributes:
+        path: The checkpoint that was read.
+        format: Its format, such as "v2".
+        finite: Whether no tensor has a NaN or an infinity.
+        tensors: A row for each tensor, sorted by name.
+
+    Example:
+        >>> statistics = tfckpt.stats("sample_checkpoints/v2", "hidden/*")
+        >>> statistics
+        Statistics(path='...model.ckpt-300', format='v2', finite=True,
+                   tensors=<'hidden/bias', 'hidden/bias/Adam', 'hidden/bias/Adam_1' and 5 more>)
+        >>> statistics["hidden/kernel"].count
+        512
+    """
+
     path: str
     format: str
-    finite: bool  # Whether no tensor has a NaN or an infinity.
+    finite: bool
     tensors: list[TensorStatistics]
+
+    def _rows_by_name(self) -> dict[str, TensorStatistics]:
+        return {tensor.name: tensor for tensor in self.tensors}
 
 
 @overload
@@ -47,6 +89,8 @@ def stats(
     path: Source,
     glob: Globs = None,
     *,
+    include: Globs = None,
+    exclude: Globs = None,
     all_steps: Literal[False] = False,
     progress: Progress = None,
     storage_options: StorageOptions = None,
@@ -58,6 +102,8 @@ def stats(
     path: Source,
     glob: Globs = None,
     *,
+    include: Globs = None,
+    exclude: Globs = None,
     all_steps: Literal[True],
     progress: Progress = None,
     storage_options: StorageOptions = None,
@@ -68,22 +114,47 @@ def stats(
     path: Source,
     glob: Globs = None,
     *,
+    include: Globs = None,
+    exclude: Globs = None,
     all_steps: bool = False,
     progress: Progress = None,
     storage_options: StorageOptions = None,
 ) -> Statistics | History:
-    """Measure each tensor, or those that a glob matches. Complex values count as magnitudes.
+    """Measure each tensor: its range, mean, deviation, norm, histogram and non-finite values.
 
-        spoiled = [tensor.name for tensor in tfckpt.stats("model.ckpt").tensors if tensor.nan]
+    Args:
+        path: A path or URL, a reader, or a mapping of names to arrays.
+        glob: The same as `include`, by position.
+        include: A glob, or several. Only the tensors that one matches are measured.
+        exclude: A glob, or several, of tensors to leave out.
+        all_steps: Go through a training folder for the step at which each tensor went bad.
+        progress: Called with the bytes done and the bytes in all.
+        storage_options: Settings for the file system of a URL, as fsspec takes them.
 
-    With `all_steps`, go through a training folder for the step at which each tensor went bad.
+    Returns:
+        `Statistics`, or with `all_steps` a `History`. The `.finite` of either tells whether all
+        is free of NaN and infinity.
+
+    Raises:
+        NotFoundError: The checkpoint is not there, or a glob to include matches no tensor.
+        DataLossError: The checkpoint is damaged; with `all_steps`, every step is.
+        InvalidArgumentError: An argument has the wrong form.
+
+    Example:
+        >>> statistics = tfckpt.stats("sample_checkpoints/v2", include="*/kernel", exclude="out*")
+        >>> statistics.finite, list(statistics)
+        (True, ['hidden/kernel'])
+        >>> statistics["hidden/kernel"].nan
+        0
     """
+    wanted = texts("glob", glob, '"*/kernel"') + texts("include", include, '"*/kernel"')
+    unwanted = texts("exclude", exclude, '"*/Adam*"')
     if all_steps:
         if not is_path(path):
             raise InvalidArgumentError("all_steps needs the path of a training folder")
-        return history_of(location_of(path, storage_options), glob, progress)
+        return history_of(location_of(path, storage_options), wanted, unwanted, progress)
     with opened(path, storage_options=storage_options) as checkpoint:
-        tensors = sorted(selected(checkpoint, glob, None), key=lambda tensor: tensor.name)
+        tensors = sorted(selected(checkpoint, wanted, unwanted), key=lambda tensor: tensor.name)
         measured = measure_all(tensors, progress)
     finite = not any(each.nan or each.inf for each in measured)
     return Statistics(checkpoint.path, checkpoint.format, finite, measured)

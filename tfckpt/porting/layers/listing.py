@@ -9,6 +9,7 @@ from typing import Any
 from tfckpt.names.globs import variable_names
 from tfckpt.porting.layers.tree import Layer
 from tfckpt.porting.ledger import Plan, Weight
+from tfckpt_formats.registry import format_of
 
 # What slim, tf.contrib, tflearn, Sonnet and hand-written code call the weights that Keras has.
 ROLES = {
@@ -93,7 +94,7 @@ def layers_by_scope(plan: Plan, without: list[Weight]) -> list[Layer]:
                 role = key  # Two variables of one name: no layer has this role, so it is refused.
             layer = layers.setdefault(scope, Layer(scope, scope=scope.split("/")))
             layer.weights[role] = weight
-            layer.may_be_depthwise = bool(variables) or plan.checkpoint.format not in ("v1", "v2")
+            layer.may_be_depthwise = bool(variables) or not format_of(plan.checkpoint).is_tensorflow
     for layer in layers.values():
         _name_numbered_weights(layer)
     return list(layers.values())

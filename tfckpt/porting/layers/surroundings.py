@@ -1,5 +1,6 @@
 """Layers, with what the files beside a checkpoint tell of them: Keras's metadata, or a graph."""
 
+from tfckpt.porting.layers.graph_evidence import GraphEvidence
 from tfckpt.porting.layers.listing import list_layers
 from tfckpt.porting.layers.tree import Layer, layer_tree
 from tfckpt.porting.ledger import Plan
@@ -35,8 +36,6 @@ def layers_of(plan: Plan, prefix: Location | None) -> list[Layer]:
 
 
 def _consult_graph(plan: Plan, file: Location, layers: list[Layer]) -> None:
-    from tfckpt.porting.layers.graph_evidence import GraphEvidence
-
     try:
         evidence = GraphEvidence(file)
         for layer in layers:
