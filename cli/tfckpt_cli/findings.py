@@ -1,4 +1,4 @@
-"""What the commands that examine checkpoints share: tolerances, and printing faults."""
+"""What the commands that examine checkpoints share: their flags, and printing faults."""
 
 from collections.abc import Iterable
 
@@ -15,6 +15,12 @@ tolerance_options = together(
     click.option(
         "--rtol", type=float, default=0.0, help="The tolerance relative to B (default 0)."
     ),
+)
+selection_options = together(
+    click.option(
+        "--include", metavar="GLOB", multiple=True, help="Only these tensors. Repeatable."
+    ),
+    click.option("--exclude", metavar="GLOB", multiple=True, help="Not these tensors. Repeatable."),
 )
 
 

@@ -12,7 +12,7 @@ import click
 import tfckpt
 from tfckpt_cli import commands
 from tfckpt_cli.output import note
-from tfckpt_formats.errors import CheckpointError, on_command_line
+from tfckpt_formats.errors import on_command_line
 
 FAILED = 2
 INTERRUPTED = 130
@@ -56,7 +56,7 @@ class Commands(click.Group):
 
 
 def _message(error: Exception) -> str:
-    if isinstance(error, CheckpointError | OSError):
+    if isinstance(error, tfckpt.CheckpointError | OSError):
         return f"error: {error}"
     if isinstance(error, MemoryError):
         return "error: out of memory"
@@ -72,7 +72,7 @@ def main() -> None:
     """Inspect, convert, edit and run TensorFlow checkpoints without TensorFlow.
 
     A PATH is a checkpoint's prefix, any of its files, its folder, or a URL.
-    The exit status is 0 for fine, 1 for a finding, and 2 for could not do it.
+    The exit status is 0 for fine, 1 for a finding, and 2 if the command could not run.
 
     \b
     Examples:

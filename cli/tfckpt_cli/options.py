@@ -8,6 +8,7 @@ import click
 
 import tfckpt
 from tfckpt_cli.output import note
+from tfckpt_formats.registry import WRITABLE
 from tfckpt_formats.storage import StorageOptions, location_of
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -29,7 +30,9 @@ def pairs(texts: Sequence[str], form: str, *, last: bool = False) -> dict[str, s
 
 
 def _storage_options(ctx: click.Context, option: click.Parameter, texts: Sequence[str]) -> Any:
-    import json
+    if not texts:
+        return None
+    import json  # Late, for start-up time.
 
     options: dict[str, Any] = dict(pairs(texts, "KEY=VALUE"))
     for key, text in options.items():
@@ -38,7 +41,7 @@ def _storage_options(ctx: click.Context, option: click.Parameter, texts: Sequenc
         elif text.startswith("{") or (text.isdecimal() and key not in _SECRETS):
             with suppress(ValueError):
                 options[key] = json.loads(text)
-    return options or None
+    return options
 
 
 storage_option = click.option(
@@ -57,6 +60,12 @@ names_option = click.option(
     default="key",
     help="Use the stored keys (default), or the variables' own names, such as dense/kernel.",
 )
+
+
+def format_option(
+    help: str = "The format to write. By default the suffix says; with no known one it is v2.",
+) -> Callable[[Command], Command]:
+    return click.option("--format", type=click.Choice(WRITABLE, case_sensitive=False), help=help)
 
 
 def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:

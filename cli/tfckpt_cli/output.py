@@ -67,7 +67,7 @@ def print_table(
 
 def print_json(data: object) -> None:
     """One object of strict JSON: dataclasses are objects, and non-finite numbers are strings."""
-    import json
+    import json  # Late, for start-up time.
 
     write_lines([json.dumps(_plain(data), allow_nan=False)])
 
@@ -100,7 +100,7 @@ def progress_bar(title: str) -> Iterator[Progress]:
     if not sys.stderr.isatty():
         yield None
         return
-    from rich import progress as bars
+    from rich import progress as bars  # Late, for start-up time.
     from rich.console import Console
 
     columns = bars.BarColumn(), bars.DownloadColumn(), bars.TimeRemainingColumn()

@@ -5,18 +5,12 @@ from typing import Any
 import click
 
 import tfckpt
-from tfckpt.reading.source import Source
 from tfckpt.support.sizes import format_size
-from tfckpt_cli.options import force_option, json_option, storage_option, together
+from tfckpt_cli.options import force_option, format_option, json_option, storage_option, together
 from tfckpt_cli.output import count_of, note, print_json, print_table, progress_bar, say
-from tfckpt_formats.registry import WRITABLE
 
 output_options = together(
-    click.option(
-        "--format",
-        type=click.Choice(WRITABLE, case_sensitive=False),
-        help="The format to write. By default the suffix says; with no known one it is v2.",
-    ),
+    format_option(),
     click.option("--max-shard-size", metavar="SIZE", help="Split into files, such as of 2GB."),
     click.option("--skip-unsupported", is_flag=True, help="Leave out what the format cannot hold."),
     click.option("--update-state", is_flag=True, help="Make it the latest in the state file."),
@@ -34,7 +28,9 @@ output_options = together(
 )
 
 
-def write_and_report(source: Source, target: str, *, as_json: bool, **options: Any) -> None:
+def write_and_report(
+    source: "tfckpt.CheckpointReader", target: str, *, as_json: bool, **options: Any
+) -> None:
     with progress_bar("Writing") as progress:
         result = tfckpt.convert(source, target, progress=progress, **options)
     for name, why in result.skipped.items():

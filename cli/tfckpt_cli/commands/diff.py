@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
-from tfckpt.inspection.diff.compare import Comparison, diff
+import tfckpt
 from tfckpt.inspection.diff.wording import differences
-from tfckpt_cli.findings import tolerance_options
+from tfckpt_cli.findings import selection_options, tolerance_options
 from tfckpt_cli.options import (
     PATH,
     json_option,
@@ -23,8 +23,7 @@ from tfckpt_formats.storage import StorageOptions
 @click.argument("a", type=PATH)
 @click.argument("b", type=PATH)
 @tolerance_options
-@click.option("--include", metavar="GLOB", multiple=True, help="Only these tensors. Repeatable.")
-@click.option("--exclude", metavar="GLOB", multiple=True, help="Not these tensors. Repeatable.")
+@selection_options
 @click.option("--ignore-dtype", is_flag=True, help="Judge numbers by their values alone.")
 @names_option
 @json_option
@@ -42,7 +41,7 @@ def command(a: str, b: str, as_json: bool, storage_options: StorageOptions, **op
     """
     readers = open_reader(a, storage_options), open_reader(b, storage_options)
     with progress_bar("Comparing") as progress:
-        result = diff(*readers, progress=progress, **options)
+        result = tfckpt.diff(*readers, progress=progress, **options)
     if as_json:
         print_json(result)
     elif result.same:
@@ -54,7 +53,7 @@ def command(a: str, b: str, as_json: bool, storage_options: StorageOptions, **op
     click.get_current_context().exit(0 if result.same else FINDING)
 
 
-def _summary(result: Comparison) -> str:
+def _summary(result: tfckpt.Comparison) -> str:
     counts: dict[str, Sized] = {
         "missing": result.missing,
         "extra": result.extra,

@@ -10,7 +10,6 @@ import tfckpt
 from tfckpt.support.text import printable
 from tfckpt_cli.options import PATH, Command, open_reader, pairs, storage_option
 from tfckpt_cli.output import write_lines
-from tfckpt_formats.core.slice_messages import decode_name
 from tfckpt_formats.storage import StorageOptions
 
 
@@ -60,7 +59,7 @@ def command(
         reader[tensor_name].check()
         _print_tensors(reader, [tensor_name], True, settings)
     else:
-        _print(decode_name(reader.debug_string()))
+        _print(reader.debug_string().decode("utf-8", "surrogateescape"))
     left_out = [name for name in reader if excluded and excluded.search(name)]
     uncounted = sum(reader[name].size for name in left_out)
     if excluded:
@@ -74,7 +73,7 @@ def command(
 def _print_tensors(
     reader: "tfckpt.CheckpointReader", names: list[str], values: bool, settings: Sequence[str]
 ) -> None:
-    import numpy as np
+    import numpy as np  # Late, since listing the names does without it.
 
     with np.printoptions(**_print_options(settings)):
         for name in names:
@@ -87,7 +86,7 @@ def _print_tensors(
 
 
 def _print_options(settings: Sequence[str]) -> dict[str, Any]:
-    import numpy as np
+    import numpy as np  # Late, since listing the names does without it.
 
     current: dict[str, Any] = dict(np.get_printoptions())
     options = {}

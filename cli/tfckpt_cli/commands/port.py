@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
+import json
 from collections import defaultdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 import tfckpt
-from tfckpt_cli.options import PATH, announce, force_option, json_option, pairs, storage_option
+from tfckpt_cli.options import (
+    PATH,
+    announce,
+    force_option,
+    format_option,
+    json_option,
+    pairs,
+    storage_option,
+)
 from tfckpt_cli.output import count_of, print_json, print_table, progress_bar, say
 from tfckpt_formats.errors import some_of
-from tfckpt_formats.registry import WRITABLE
-
-if TYPE_CHECKING:
-    from tfckpt.porting.ledger import PortReport
 
 
 def _value(text: str) -> Any:
     """A number, true, false or other JSON; anything else is text."""
-    import json
-
     try:
         return json.loads(text.lower() if text.lower() in ("true", "false") else text)
     except ValueError:
@@ -48,11 +51,7 @@ def _value(text: str) -> Any:
 @click.option("--include", metavar="GLOB", multiple=True, help="Port only these. Repeatable.")
 @click.option("--exclude", metavar="GLOB", multiple=True, help="Leave these out. Repeatable.")
 @click.option("--use-ema", is_flag=True, help="Port moving averages in their weights' place.")
-@click.option(
-    "--format",
-    type=click.Choice(WRITABLE, case_sensitive=False),
-    help="The format for torch or rules. By default the suffix says.",
-)
+@format_option("The format for torch or rules. By default the suffix says.")
 @click.option("--sync/--no-sync", default=True, help="Wait until it is on the disk (default).")
 @click.option("--dry-run", is_flag=True, help="Print the mapping, and write nothing.")
 @force_option
@@ -83,7 +82,7 @@ def command(src: str, dst: str, settings: tuple[str, ...], as_json: bool, **opti
     return _print_summary(report)
 
 
-def _print_mapping(report: PortReport) -> None:
+def _print_mapping(report: tfckpt.PortReport) -> None:
     ported = [
         (" + ".join(each.sources) or "-", each.name, list(each.shape), ", ".join(each.changes))
         for each in report.tensors
@@ -92,7 +91,7 @@ def _print_mapping(report: PortReport) -> None:
     print_table(("source", "target", "shape", "change"), [*ported, *dropped])
 
 
-def _print_summary(report: PortReport) -> None:
+def _print_summary(report: tfckpt.PortReport) -> None:
     verb, drop = ("Wrote", "Dropped") if report.written else ("Would write", "Would drop")
     say(f"{verb} {report.path}: {count_of(len(report.tensors), 'tensor')}", bold=True)
     by_reason = defaultdict(list)

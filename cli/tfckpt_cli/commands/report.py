@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from tfckpt.inspection.report.page import report
+import tfckpt
 from tfckpt.support.sizes import format_size
 from tfckpt_cli.findings import tolerance_options
 from tfckpt_cli.options import PATH, force_option, json_option, open_reader, storage_option
@@ -36,7 +36,7 @@ def command(path: str, output: str, against: str | None, as_json: bool, **option
     reader = open_reader(path, options["storage_options"])
     other = None if against is None else open_reader(against, options["storage_options"])
     with progress_bar("Reading") as progress:
-        result = report(reader, output, against=other, progress=progress, **options)
+        result = tfckpt.report(reader, output, against=other, progress=progress, **options)
     if as_json:
         return print_json(result)
     held = f"{count_of(result.tensors, 'tensor')}, {format_size(result.bytes)}"

@@ -1,25 +1,24 @@
 """`tfckpt show`."""
 
+import ast
 import sys
 from typing import Any
 
 import click
+import numpy as np
 
+from tfckpt import StoredTensor
 from tfckpt.names.globs import find
 from tfckpt.reading.listing import edges_of
 from tfckpt.reading.source import checkpoint_of
 from tfckpt_cli.options import PATH, complete_names, json_option, open_reader, storage_option
 from tfckpt_cli.output import print_json, say
-from tfckpt_formats.core.boxes import Shape
-from tfckpt_formats.core.stored_tensor import StoredTensor
 from tfckpt_formats.storage import StorageOptions
 
 _MOST_READ_WHOLE = 32 << 20
 
 
 def _parse_index(ctx: click.Context, option: click.Parameter, text: str | None) -> Any:
-    import ast
-
     def value(node: ast.expr | None) -> Any:
         if isinstance(node, ast.Tuple):
             return tuple(map(value, node.elts))
@@ -31,7 +30,9 @@ def _parse_index(ctx: click.Context, option: click.Parameter, text: str | None) 
         return ...
     text = text.strip()
     # Brackets around the whole are NumPy's when they hold a slice, and otherwise a list of rows.
-    spellings = [f"_[{text}]"] + [f"_{text}"] * (text.startswith("[") and ":" in text)
+    spellings = [f"_[{text}]"]
+    if text.startswith("[") and ":" in text:
+        spellings.append(f"_{text}")
     for spelling in spellings:
         try:
             tree = ast.parse(spelling, mode="eval").body
@@ -65,8 +66,6 @@ def command(
       tfckpt show model.ckpt embedding --index '10:20, :4'
       tfckpt show model.ckpt embedding --index '[7, 99]' --json
     """
-    import numpy as np
-
     tensor = find(checkpoint_of(open_reader(path, storage_options)), name)
     if index is ... and not (everything or as_json) and tensor.nbytes > _MOST_READ_WHOLE:
         return _print(tensor, edges_of(tensor), tensor.shape, threshold=0)
@@ -79,9 +78,7 @@ def command(
     return _print(tensor, value, value.shape, threshold=sys.maxsize if everything else 1000)
 
 
-def _print(tensor: StoredTensor, value: Any, shape: Shape, threshold: int) -> None:
-    import numpy as np
-
+def _print(tensor: StoredTensor, value: Any, shape: tuple[int, ...], threshold: int) -> None:
     part = "" if shape == tensor.shape else f", showing {list(shape)}"
     say(f"{tensor.name}  {tensor.dtype} {list(tensor.shape)}{part}", bold=True)
     with np.printoptions(threshold=threshold, linewidth=100):

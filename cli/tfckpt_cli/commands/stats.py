@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from itertools import takewhile
+from typing import Any
 
 import click
 
-from tfckpt.inspection.stats.history import History
-from tfckpt.inspection.stats.summary import Statistics, TensorStatistics, stats
+from tfckpt import History, Statistics, TensorStatistics, stats
+from tfckpt_cli.findings import selection_options
 from tfckpt_cli.options import PATH, complete_names, json_option, open_reader, storage_option
 from tfckpt_cli.output import (
     FINDING,
@@ -19,7 +20,6 @@ from tfckpt_cli.output import (
     say,
 )
 from tfckpt_formats.errors import some_of
-from tfckpt_formats.storage import StorageOptions
 
 _BARS = " ▁▂▃▄▅▆▇█"
 _FIGURES = ("min", "max", "mean", "std", "norm")
@@ -29,6 +29,7 @@ _COUNTS = ("zeros", "nan", "inf")
 @click.command("stats")
 @click.argument("path", type=PATH)
 @click.argument("glob", required=False, shell_complete=complete_names)
+@selection_options
 @click.option("--check", is_flag=True, help="Exit 1 if there is a NaN or an infinity.")
 @click.option(
     "--all-steps", is_flag=True, help="Find the step of a folder at which each tensor went bad."
@@ -41,7 +42,7 @@ def command(
     check: bool,
     all_steps: bool,
     as_json: bool,
-    storage_options: StorageOptions,
+    **options: Any,
 ) -> None:
     """Show each tensor's range, mean, deviation, norm, histogram and non-finite values.
 
@@ -51,18 +52,16 @@ def command(
     \b
     Examples:
       tfckpt stats model.ckpt '*/kernel'
-      tfckpt stats model.ckpt --check
+      tfckpt stats model.ckpt --exclude '*/Adam*' --check
       tfckpt stats runs/bert --all-steps
     """
-    source = path if all_steps else open_reader(path, storage_options)
+    source = path if all_steps else open_reader(path, options["storage_options"])
     result: Statistics | History
     with progress_bar("Measuring") as progress:
         if all_steps:
-            result = stats(
-                source, glob, all_steps=True, progress=progress, storage_options=storage_options
-            )
+            result = stats(source, glob, all_steps=True, progress=progress, **options)
         else:
-            result = stats(source, glob, progress=progress)
+            result = stats(source, glob, progress=progress, **options)
     if as_json:
         print_json(result)
     elif isinstance(result, History):

@@ -2,7 +2,7 @@
 
 import click
 
-from tfckpt.integrity.verify import verify
+import tfckpt
 from tfckpt.support.sizes import format_size
 from tfckpt_cli.findings import print_faults, print_notes
 from tfckpt_cli.options import PATH, announce, json_option, storage_option
@@ -28,7 +28,7 @@ def command(
       tfckpt verify runs/bert --json
     """
     with progress_bar("Checking") as progress:
-        result = verify(
+        result = tfckpt.verify(
             path, scheduler=scheduler, progress=progress, storage_options=storage_options
         )
     if result.format:
