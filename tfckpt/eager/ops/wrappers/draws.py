@@ -12,6 +12,7 @@ from tfckpt.eager.errors import OpError
 from tfckpt.eager.ops.common.derivatives import run, shape_of
 from tfckpt.eager.ops.numerics.philox import streams
 from tfckpt.eager.ops.wrappers import TensorLike
+from tfckpt.eager.ops.wrappers.docstrings import SAME_AS_INPUT, documented
 from tfckpt_formats.dtypes import as_dtype
 
 _DEFAULT_GLOBAL_SEED = 87654321  # TensorFlow's, so that equal seeds give equal numbers.
@@ -19,7 +20,19 @@ _SEED_RANGE = 2**31 - 1
 
 
 def set_seed(seed: int | None) -> None:
-    """Start every random stream again, repeatably unless the seed is None: `ops.set_seed(7)`."""
+    """Start every random stream again, repeatably unless the seed is None.
+
+    Args:
+        seed: Any integer, or None.
+
+    Example:
+        >>> ops.set_seed(7)
+        >>> first = float(ops.random_normal([]))
+        >>> ops.set_seed(7)
+        >>> float(ops.random_normal([])) == first
+        True
+        >>> ops.set_seed(None)
+    """
     if (executor := context.current().executor) is not None:
         executor.drain()  # Pending draws belong to the old streams.
     streams.reset(seed)
@@ -33,6 +46,11 @@ def _seeds(seed: int | None) -> dict[str, int]:
     return {"seed": first, "seed2": second if first or second else _SEED_RANGE}
 
 
+@documented(
+    "A tensor of that shape and dtype.",
+    minval="The least value.",
+    maxval="The value to stay below. Integers need it.",
+)
 def random_uniform(
     shape: TensorLike,
     minval: Any = 0,
@@ -41,7 +59,11 @@ def random_uniform(
     *,
     seed: int | None = None,
 ) -> Tensor:
-    """Numbers from `minval` up to `maxval`, by default 1: `ops.random_uniform([2, 3], seed=1)`."""
+    """Numbers from `minval` up to `maxval`, by default 1.
+
+    >>> ops.random_uniform([2, 3], seed=1).shape
+    (2, 3)
+    """
     if as_dtype(dtype).is_integer:
         if maxval is None:
             raise OpError("random_uniform needs maxval to draw integers")
@@ -51,6 +73,7 @@ def random_uniform(
     return unit * (high - low) + low
 
 
+@documented("A tensor of that shape and dtype.")
 def random_normal(
     shape: TensorLike,
     mean: TensorLike = 0.0,
@@ -59,10 +82,17 @@ def random_normal(
     *,
     seed: int | None = None,
 ) -> Tensor:
-    """Normally distributed numbers: `ops.random_normal([2, 3], stddev=0.1)`."""
+    """Normally distributed numbers.
+
+    >>> ops.random_normal([2, 3], stddev=0.1).shape
+    (2, 3)
+    """
     return run("RandomStandardNormal", shape, dtype=dtype, **_seeds(seed)) * stddev + mean
 
 
+@documented(
+    "A tensor of that shape and dtype.", stddev="The standard deviation, before the tails are cut."
+)
 def truncated_normal(
     shape: TensorLike,
     mean: TensorLike = 0.0,
@@ -71,17 +101,32 @@ def truncated_normal(
     *,
     seed: int | None = None,
 ) -> Tensor:
-    """Normal numbers within two deviations: `ops.truncated_normal([2, 3], stddev=0.02)`."""
+    """Normal numbers within two deviations.
+
+    >>> ops.truncated_normal([2, 3], stddev=0.02).shape
+    (2, 3)
+    """
     return run("TruncatedNormal", shape, dtype=dtype, **_seeds(seed)) * stddev + mean
 
 
+@documented(SAME_AS_INPUT)
 def random_shuffle(value: TensorLike, *, seed: int | None = None) -> Tensor:
-    """The rows in a random order: `ops.random_shuffle(ids)`."""
+    """The rows in a random order.
+
+    >>> sorted(ops.random_shuffle([1, 2, 3]).numpy().tolist())
+    [1, 2, 3]
+    """
     return run("RandomShuffle", value, **_seeds(seed))
 
 
+@documented(SAME_AS_INPUT, rate="The chance that an element is dropped, from 0 to below 1.")
 def dropout(x: TensorLike, rate: float, *, seed: int | None = None) -> Tensor:
-    """Zeros for a random share of the elements, and the rest scaled up: `ops.dropout(x, 0.1)`."""
+    """Zeros for a random share of the elements, and the rest scaled up.
+
+    >>> kept = ops.dropout(ops.ones([100]), 0.5, seed=1)
+    >>> sorted(set(kept.numpy().tolist()))
+    [0.0, 2.0]
+    """
     if not 0 <= rate < 1:
         raise OpError(f"dropout takes a rate from 0 up to 1, not {rate}")
     x = as_tensor(x)
