@@ -31,7 +31,7 @@ model_options = together(
 
 
 def open_model(path: str, **options: Any) -> "Model":
-    """`options` are those of `model_options`, less --json."""
+    """`options` are those of `model_options`, less --json. It closes with the command."""
     from tfckpt.eager import Limits
     from tfckpt.support.sizes import parse_size
 
@@ -39,4 +39,5 @@ def open_model(path: str, **options: Any) -> "Model":
         options["max_tensor_bytes"] = parse_size(options["max_tensor_bytes"])
     given = {name: options.pop(name) for name in list(options) if name.startswith("max_")}
     limits = Limits(**{name: value for name, value in given.items() if value is not None})
-    return tfckpt.load_model(path, limits=limits, **options)
+    model = tfckpt.load_model(path, limits=limits, **options)
+    return click.get_current_context().with_resource(model)

@@ -4,10 +4,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+import tfckpt
 from tfckpt_cli.models import model_options, open_model
 from tfckpt_cli.options import PATH, force_option, pairs
 from tfckpt_cli.output import count_of, print_json, say
-from tfckpt_formats.errors import InvalidArgumentError, some_of
+from tfckpt_formats.errors import some_of
 from tfckpt_formats.storage import location_of
 
 if TYPE_CHECKING:
@@ -47,17 +48,24 @@ def command(
     """
     import numpy as np
 
-    from tfckpt.reading.from_arrays import checkpoint_of_values
-    from tfckpt.writing.save import Destination
     from tfckpt_cli.inputs import read_input
 
     storage_options = options["storage_options"]
-    destination = None
-    if output is not None:
-        target = location_of(output, storage_options)
-        destination = Destination(target, None if "." in target.name else "npz")
-        if not force:
-            destination.require_free()
+
+    def write(arrays: dict[str, Any], dry_run: bool = False) -> str | None:
+        if output is None:
+            return None
+        format = None if "." in location_of(output, storage_options).name else "npz"
+        return tfckpt.convert(
+            arrays,
+            output,
+            format=format,
+            force=force,
+            dry_run=dry_run,
+            storage_options=storage_options,
+        ).path
+
+    write({}, dry_run=True)  # A bad or taken path is refused before the model runs.
     given = pairs(inputs, "NAME=VALUE")
     feeds = {name: read_input(name, text, storage_options) for name, text in given.items()}
     model = open_model(**options)
@@ -68,10 +76,12 @@ def command(
         results = dict(zip(fetch, model.run(fetch, feeds, signature=signature), strict=True))
     tensors = {name: tensor for name, tensor in results.items() if tensor is not None}
     if opaque := [name for name, t in tensors.items() if not t.dtype.is_numpy_compatible]:
-        raise InvalidArgumentError(f"{some_of(opaque)}: a resource or variant has no value to show")
+        raise tfckpt.InvalidArgumentError(
+            f"{some_of(opaque)}: a resource or variant has no value to show"
+        )
 
     arrays = {name: np.asarray(tensor) for name, tensor in tensors.items()}
-    written = destination and destination.write(checkpoint_of_values(arrays), overwrite=force)
+    written = write(arrays)
     if as_json:
         outputs = {
             name: {"dtype": t.dtype.name, "shape": t.shape}
@@ -96,7 +106,7 @@ def _usual_signature(model: "Model", needed: bool) -> str | None:
     if not needed:
         return None
     choice = f"Choose a --signature: {some_of(names, 20)}" if names else "It has no signatures"
-    raise InvalidArgumentError(
+    raise tfckpt.InvalidArgumentError(
         f"{model.path}: what should be run? {choice}. --fetch takes any tensor; "
         "`tfckpt signatures` shows what there is."
     )
