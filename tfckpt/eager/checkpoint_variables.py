@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
@@ -17,7 +18,7 @@ from tfckpt.eager.core.tensor import Tensor, unwrap, wrap
 from tfckpt.eager.core.variables import Variable
 from tfckpt.eager.errors import DeviceError
 from tfckpt.eager.opdef.specs import Array
-from tfckpt.names.globs import Globs, Names
+from tfckpt.names.globs import Globs, Names, find, variable_names_if_readable
 from tfckpt.reading.load import loadable, read_all
 from tfckpt.reading.reader import CheckpointReader, load_checkpoint
 from tfckpt.reading.source import Source, checkpoint_of
@@ -29,19 +30,60 @@ from tfckpt_formats.storage import StorageOptions
 
 
 class Variables(dict[str, Variable]):
-    """Variables by name. `tfckpt.save` keeps the layout and object graph of their `checkpoint`."""
+    """A dict of variables, by their keys in a checkpoint.
+
+    `[]` and `get` also take a variable's own name, such as `hidden/kernel`, where only one has
+    it. `[]` raises `NotFoundError` for an unknown name, and `InvalidArgumentError` for one
+    that several share.
+
+    Attributes:
+        checkpoint: Where they came from. `tfckpt.save` keeps its layout and object graph.
+
+    Example:
+        >>> weights = eager.load("sample_checkpoints/object")
+        >>> weights["hidden/kernel"].shape
+        (16, 32)
+    """
 
     def __init__(self, variables: Mapping[str, Variable], checkpoint: Checkpoint | None) -> None:
         super().__init__(variables)
         self.checkpoint = checkpoint
 
     def __missing__(self, name: str) -> Variable:
-        raise MissingTensorError(f"there is no variable {name!r}.{suggest(str(name), self)}")
+        variable: Variable | None = self.get(name)
+        if variable is not None:
+            return variable
+        own = variable_names_if_readable(self.checkpoint) if self.checkpoint else {}
+        known = [*self, *(own[key] for key in self if key in own)]
+        raise MissingTensorError(f"there is no variable {name!r}.{suggest(str(name), known)}")
+
+    def get(self, name: str, default: Any = None, /) -> Any:
+        """Look a variable up.
+
+        Args:
+            name: Its key, or its own name.
+            default: What to give if there is no such variable.
+
+        Returns:
+            The variable, or `default`.
+
+        Raises:
+            InvalidArgumentError: Several variables have that name.
+        """
+        if name not in self and self.checkpoint and isinstance(name, str):
+            with suppress(MissingTensorError):
+                name = find(self.checkpoint, name).name
+        return super().get(name, default)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return dict, (dict(self),)  # The checkpoint holds open files.
 
     def copy(self) -> Variables:
+        """Copy the dict.
+
+        Returns:
+            The same variables, with the same `checkpoint`.
+        """
         return Variables(self, self.checkpoint)
 
     __copy__ = copy
@@ -51,9 +93,19 @@ class Variables(dict[str, Variable]):
 
 
 class ShardedVariable(Variable):
-    """A partitioned variable on a parallel device: `slices[i]` of it is on component `i`.
+    """A partitioned variable that `eager.load` put on a parallel device.
 
     Ops and `shape` see each component's own slice. `numpy()` and `tfckpt.save` see the whole.
+
+    Attributes:
+        slices: For each component, the `Box` of the whole that it holds.
+        full_shape: The shape of the whole.
+
+    Example:
+        >>> parallel = eager.ParallelDevice(["CPU:0", "CPU:1"])
+        >>> embedding = eager.load("sample_checkpoints/v2", device=parallel)["embedding"]
+        >>> embedding.shape, embedding.full_shape
+        ((50, 16), (100, 16))
     """
 
     slices: list[Box]
@@ -84,14 +136,33 @@ def load(
     device: str | Device | None = None,
     storage_options: StorageOptions = None,
 ) -> Variables:
-    """Read a checkpoint into variables, with no further copy. The options are `tfckpt.load`'s.
+    """Read a checkpoint into variables, with no further copy.
 
-        weights = eager.load("model.ckpt")
-        weights["output/bias"].assign_add([0.0, 0.1, 0.0])
-        tfckpt.save("tuned.ckpt", weights)
+    Args:
+        path: Anything that `tfckpt.load` takes: a path or URL, a reader, or a dict of arrays.
+        include: A glob or a list of globs. Only the tensors that match are read.
+        exclude: Globs of the tensors to leave out.
+        names: "key" for the checkpoint's keys, or "variable" for the variables' own names.
+        mmap: Whether to map the files into memory, so that only what is used is read.
+        verify: Whether to check the checksums.
+        device: Where the variables go; by default the device of the open scope. On a
+            `ParallelDevice`, each component reads its own slices of a partitioned variable,
+            and gets a copy of the others.
+        storage_options: Settings for a remote store, as fsspec takes them.
 
-    They go on `device`, or on that of the open scope. On a `ParallelDevice`, each component reads
-    its own slices of a partitioned variable, and gets a copy of the others.
+    Returns:
+        The variables by name.
+
+    Raises:
+        NotFoundError: There is no such checkpoint, or an `include` matches nothing.
+        DataLossError: The checkpoint is damaged.
+        DeviceError: There is no such device, or the slices cannot be shared among its parts.
+
+    Example:
+        >>> weights = eager.load("sample_checkpoints/v2")
+        >>> bias = weights["output/bias"].assign_add([0.0, 0.1, 0.0])
+        >>> tfckpt.save("tuned.ckpt", weights)
+        'tuned.ckpt'
     """
     target = find_device(device or context.current().device or HOST)
     with collector_paused(), context.isolated():

@@ -314,8 +314,9 @@ def test_tags_choose_a_graph(v1, tmp_path):
     for tags, expected in [(None, 2), ("serve", 2), ("gpu, serve", 3), (["serve", "gpu"], 3)]:
         model = tfckpt.load_model(tmp_path / "m", tags=tags)
         assert float(model.signatures["serving_default"](1)["y"]) == expected
-    with pytest.raises(tfckpt.NotFoundError, match="'gpu,serve'; 'serve'"):
+    with pytest.raises(tfckpt.NotFoundError, match="'gpu,serve'; 'serve'") as raised:
         tfckpt.load_model(tmp_path / "m", tags="train")
+    assert isinstance(raised.value, KeyError)
 
 
 def test_sparse_inputs_are_given_by_their_parts(v1, tmp_path):

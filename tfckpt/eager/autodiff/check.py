@@ -34,12 +34,21 @@ def check_gradients(
     order: int = 1,
     tolerance: float | None = None,
 ) -> None:
-    """Raise `GradientError` unless the derivatives of `function(*inputs)` match differences.
+    """Check the derivatives of `function(*inputs)` against finite differences.
 
-        eager.check_gradients(lambda x, w: eager.ops.tanh(x @ w), [x, w], order=2)
+    Args:
+        function: Gives a tensor, or several.
+        inputs: A list of tensors, variables, arrays or numbers, or just one. Python floats
+            become float64.
+        modes: "reverse", "forward", or both.
+        order: The highest order of derivative to check.
+        tolerance: The relative error allowed. By default 1e-5 in float64, and 1e-2 in float32.
 
-    `inputs` is a list of tensors, variables, arrays or numbers, or just one. The relative
-    tolerance is 1e-5 in float64, which Python floats become, and 1e-2 in float32.
+    Raises:
+        GradientError: A derivative is wrong, or there is nothing to differentiate.
+
+    Example:
+        >>> eager.check_gradients(lambda x, w: ops.tanh(x * w), [0.5, 2.0], order=2)
     """
     modes = [modes] if isinstance(modes, str) else modes
     if not modes or not set(modes) <= {"reverse", "forward"} or order < 1:

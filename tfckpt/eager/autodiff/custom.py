@@ -22,13 +22,27 @@ from tfckpt.eager.errors import GradientError
 def custom_gradient(function: Callable[..., tuple[Any, Callable[..., Any]]]) -> Callable[..., Any]:
     """Decorate a function that returns its result and the function for its gradient.
 
-        @eager.custom_gradient
-        def clip_gradient(x):
-            return x, lambda g: eager.ops.clip_by_value(g, -1.0, 1.0)
+    Args:
+        function: Returns `(result, gradient)`. `gradient` is given a gradient for each result,
+            and gives one for each positional tensor. If `function` reads trainable variables,
+            `gradient` takes them as `variables`, and returns `(gradients of the arguments,
+            gradients of the variables)`.
 
-    The second is given a gradient for each result, and gives one for each positional tensor.
-    If the first reads trainable variables, the second takes them as `variables` and returns
-    `(gradients of the arguments, gradients of the variables)`.
+    Returns:
+        A function of the same arguments that gives only the result.
+
+    Raises:
+        GradientError: On use, if either function returns something else than that.
+
+    Example:
+        >>> @eager.custom_gradient
+        ... def clip_gradient(x):
+        ...     return x, lambda g: ops.clip_by_value(g, -1.0, 1.0)
+        >>> x = eager.Variable(3.0)
+        >>> with eager.GradientTape() as tape:
+        ...     y = 100 * clip_gradient(x)
+        >>> float(tape.gradient(y, x))
+        1.0
     """
     name = getattr(function, "__name__", "a custom gradient")
 

@@ -57,13 +57,24 @@ class _Tangents:
 
 
 class ForwardAccumulator:
-    """Computes how results change along `tangents`, a direction for each of `primals`.
-
-        with eager.ForwardAccumulator(x, direction) as accumulator:
-            y = f(x)
-        slope = accumulator.jvp(y)
+    """Computes how the results of a `with` block change along one direction of its inputs.
 
     Around a `GradientTape` and its `gradient`, it gives a Hessian-vector product.
+
+    Args:
+        primals: A tensor or a variable, or lists, tuples and dicts of them.
+        tangents: A direction for each, of the same shape and dtype.
+
+    Raises:
+        GradientError: A primal is given twice or is not real or complex, or a tangent does
+            not fit.
+
+    Example:
+        >>> x = eager.constant([1.0, 2.0])
+        >>> with eager.ForwardAccumulator(x, [0.0, 1.0]) as accumulator:
+        ...     y = x * x
+        >>> accumulator.jvp(y)
+        <Tensor float32[2] on CPU:0: [0., 4.]>
     """
 
     def __init__(self, primals: Any, tangents: Any) -> None:
@@ -89,7 +100,19 @@ class ForwardAccumulator:
         context.update(recorders=tuple(each for each in recorders if each is not self))
 
     def jvp(self, primals: Any, *, unconnected_gradients: str = "none") -> Any:
-        """The tangent of a result, or of each in a nest; None if it depends on no primal."""
+        """Give the Jacobian-vector product of some results.
+
+        Args:
+            primals: A result, or lists, tuples and dicts of them.
+            unconnected_gradients: What a result gets if it depends on no primal: "none" for
+                None, or "zero".
+
+        Returns:
+            The tangent of each, nested in the same way.
+
+        Raises:
+            GradientError: A result depends on an op that has no gradient.
+        """
         require_unconnected(unconnected_gradients)
 
         def tangent_of(result: Any) -> Any:
@@ -106,6 +129,12 @@ class ForwardAccumulator:
     def record(
         self, operation: Differentiable, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
     ) -> None:
+        """Compute the tangents of an op that ran. `execute` calls this.
+
+        Args:
+            operation: The op, with its gradient rule.
+            inputs, outputs: Its flat tensors.
+        """
         tangents = [self._tangents.get(tensor) for tensor in inputs]
         if all(tangent is None for tangent in tangents):
             return

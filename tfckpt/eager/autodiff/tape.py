@@ -85,14 +85,21 @@ class _Trace:
 
 
 class GradientTape:
-    """Records ops, to differentiate them afterwards.
+    """Records the ops of a `with` block, to differentiate them afterwards.
 
-        with eager.GradientTape() as tape:
-            loss = eager.ops.reduce_sum((x @ weights) ** 2)
-        gradient = tape.gradient(loss, weights)
+    For higher orders, nest tapes.
 
-    Trainable variables are watched as they are used, and tensors after `watch`. A tape gives one
-    gradient unless it is `persistent`. For higher orders, nest tapes.
+    Args:
+        persistent: Whether it can give more than one gradient.
+        watch_accessed_variables: Whether trainable variables are watched as they are used.
+            Tensors always need `watch`.
+
+    Example:
+        >>> w = eager.Variable([1.0, 2.0])
+        >>> with eager.GradientTape() as tape:
+        ...     loss = ops.reduce_sum(w**2)
+        >>> tape.gradient(loss, w)
+        <Tensor float32[2] on CPU:0: [2., 4.]>
     """
 
     def __init__(self, *, persistent: bool = False, watch_accessed_variables: bool = True) -> None:
@@ -127,7 +134,14 @@ class GradientTape:
         return tuple(each for each in context.current().recorders if each is not self)
 
     def watch(self, tensors: Any) -> None:
-        """Record what is computed from a tensor or variable, or from any in a nest of them."""
+        """Record what is computed from some values.
+
+        Args:
+            tensors: A tensor or a variable, or lists, tuples and dicts of them.
+
+        Raises:
+            GradientError: One is neither a tensor nor a variable.
+        """
         for source in nest.leaves(tensors):
             tensor = source_tensor(source)
             if source.dtype.name in TRAINABLE:
@@ -136,12 +150,20 @@ class GradientTape:
                     self._variables[id(source)] = source
 
     def watched_variables(self) -> tuple[Variable, ...]:
-        """The variables watched so far, in the order of their first use."""
+        """List the variables watched so far.
+
+        Returns:
+            The variables, in the order of their first use.
+        """
         return tuple(self._variables.values())
 
     @contextmanager
     def stop_recording(self) -> Iterator[None]:
-        """Hide the ops of a `with` block from this tape."""
+        """Hide the ops of a `with` block from this tape.
+
+        Returns:
+            A context manager.
+        """
         with context.Scope(recorders=self._others()):
             yield
 
@@ -154,6 +176,12 @@ class GradientTape:
     def record(
         self, operation: Differentiable, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
     ) -> None:
+        """Note an op that ran. `execute` calls this.
+
+        Args:
+            operation: The op, with its gradient rule.
+            inputs, outputs: Its flat tensors.
+        """
         tracked = self._trace.tracked
         wanted = False
         for tensor in inputs:
@@ -179,10 +207,21 @@ class GradientTape:
         *,
         unconnected_gradients: str = "none",
     ) -> Any:
-        """The gradient of the sum of `target` for each source, nested as `sources` are.
+        """Differentiate the sum of `target`.
 
-        `output_gradients` weights the elements of the target. A source that it does not depend
-        on gets None, or zeros with `unconnected_gradients="zero"`.
+        Args:
+            target: A recorded tensor, or lists, tuples and dicts of them.
+            sources: The watched tensors and variables to differentiate by, nested likewise.
+            output_gradients: A weight for each element of the target. By default ones.
+            unconnected_gradients: What a source gets if the target does not depend on it:
+                "none" for None, or "zero".
+
+        Returns:
+            A gradient for each source, nested as `sources` are. That of gathered rows is an
+            `IndexedSlices`.
+
+        Raises:
+            GradientError: An op has no gradient, a weight does not fit, or the tape was used.
         """
         if self._used:
             raise GradientError("a tape gives one gradient; for more, make it persistent=True")

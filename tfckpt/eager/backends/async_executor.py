@@ -96,12 +96,15 @@ class PendingTensor(Tensor):
 class AsyncExecutor:
     """Within its `with` block, this thread's ops run on another and return pending tensors.
 
-        with eager.AsyncExecutor() as executor:
-            y = x @ x        # returns at once
-            executor.wait()
-
     An op's error is raised on resolving any tensor that depends on it, and by `wait`. Leaving the
     block waits, and raises an error that nobody has seen.
+
+    Example:
+        >>> with eager.AsyncExecutor() as executor:
+        ...     y = ops.matmul([[2.0]], [[3.0]])  # Returns at once.
+        ...     executor.wait()
+        >>> y.numpy()
+        array([[6.]], dtype=float32)
     """
 
     def __init__(self) -> None:
@@ -141,7 +144,11 @@ class AsyncExecutor:
             failures[0].throw()
 
     def cancel(self) -> int:
-        """Drop the ops that have not started, and count them. Their tensors raise when resolved."""
+        """Drop the ops that have not started. Their tensors raise `CancelledError` when resolved.
+
+        Returns:
+            How many were dropped.
+        """
         waiting = [future for future in list(self._queue) if not future.done()]
         return sum(future.cancel() for future in reversed(waiting))
 

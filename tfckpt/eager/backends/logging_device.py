@@ -24,6 +24,20 @@ from tfckpt.eager.opdef.specs import Shape
 
 
 class LoggedOp(NamedTuple):
+    """One op that a `LoggingDevice` ran.
+
+    Attributes:
+        name: The op's name.
+        input_shapes, output_shapes: The shape of each flat input and output.
+        seconds: How long it took.
+
+    Example:
+        >>> with eager.LoggingDevice() as log:
+        ...     y = ops.exp([1.0, 2.0])
+        >>> log.records[0]
+        LoggedOp(name='Exp', input_shapes=((2,),), output_shapes=((2,),), seconds=...)
+    """
+
     name: str
     input_shapes: tuple[Shape, ...]
     output_shapes: tuple[Shape, ...]
@@ -31,13 +45,22 @@ class LoggedOp(NamedTuple):
 
 
 class LoggingDevice(Device):
-    """Runs ops on `device`, and lists each with its shapes and time in `records`.
+    """Runs ops on another device, and lists each with its shapes and time.
 
-        with eager.LoggingDevice(stop_on_nan=True) as log:
-            loss = model(x)
-        slowest = max(log.records, key=lambda op: op.seconds)
+    Args:
+        device: The device that does the work, or its name.
+        stop_on_nan: Whether the first op that makes a NaN, of inputs without one, raises
+            `NumericsError`.
+        name: Its own name.
 
-    With `stop_on_nan`, the first op that makes a NaN of inputs without one raises `NumericsError`.
+    Attributes:
+        records: A `LoggedOp` for each op, in the order that they ran.
+
+    Example:
+        >>> with eager.LoggingDevice(stop_on_nan=True) as log:
+        ...     y = ops.exp(1.0) + 1
+        >>> [op.name for op in log.records]
+        ['Exp', 'AddV2']
     """
 
     holds_resources = True

@@ -45,14 +45,23 @@ class _ParallelTensor(DeviceTensor):
 
 
 class ParallelDevice(Device):
-    """Runs each op on all of `components` at once, with a value of its own on each.
-
-        parallel = eager.ParallelDevice(["CPU:0", "CPU:1"])
-        x = parallel.pack([first_batch, second_batch])
-        total = parallel.all_reduce(eager.ops.reduce_sum(x))
+    """Runs each op on several devices at once, with a value of its own on each.
 
     A tensor from elsewhere is given to every component, and its gradient is the sum of theirs.
     A variable made within `with parallel:` has a separate copy on each.
+
+    Args:
+        components: The devices, or their names.
+        name: Its own name.
+
+    Raises:
+        DeviceError: `components` is not a list of devices.
+
+    Example:
+        >>> parallel = eager.ParallelDevice(["CPU:0", "CPU:1"])
+        >>> x = parallel.pack([[1, 2], [3, 4]])
+        >>> parallel.unpack(parallel.all_reduce(ops.reduce_sum(x)))
+        [<Tensor int32[] on CPU:0: 10>, <Tensor int32[] on CPU:1: 10>]
     """
 
     holds_resources = True
@@ -103,7 +112,17 @@ class ParallelDevice(Device):
         return HOST.receive(tensor)
 
     def release(self, tensor: Any) -> Tensor:
-        """A parallel tensor is one value elsewhere only if its components agree."""
+        """Make one value of a parallel tensor, for another device.
+
+        Args:
+            tensor: One of this device's.
+
+        Returns:
+            Its value on the first component.
+
+        Raises:
+            DeviceError: The components have different values.
+        """
         first, *others = map(unwrap, tensor.payload)
         nans = tensor.dtype.is_floating or tensor.dtype.is_complex
         if not all(other is first or np.array_equal(first, other, nans) for other in others):
@@ -114,9 +133,16 @@ class ParallelDevice(Device):
         return self.unpack(tensor)[0]  # type: ignore[no-any-return]
 
     def pack(self, tensors: Sequence[Any]) -> Any:
-        """One tensor of a value for each component. Their shapes may differ; dtypes may not.
+        """Give each component a value of its own.
 
-        Variables give one variable with a packed handle, which assigns to them all.
+        Args:
+            tensors: A value for each component. Their shapes may differ.
+
+        Returns:
+            One tensor. Variables give one variable, which assigns to them all.
+
+        Raises:
+            DeviceError: The count is wrong, or the dtypes differ.
         """
         if len(tensors) != len(self.components):
             raise DeviceError(
@@ -153,7 +179,14 @@ class ParallelDevice(Device):
         )
 
     def unpack(self, value: Any) -> list[Any]:
-        """The value on each component: of a tensor, variable, sparse gradient or nest of them."""
+        """Take each component's value.
+
+        Args:
+            value: A tensor, a variable or a sparse gradient, or lists, tuples and dicts of them.
+
+        Returns:
+            A list with the value on each component.
+        """
         count = len(self.components)
         if isinstance(value, IndexedSlices):
             shape = value.dense_shape
@@ -171,7 +204,18 @@ class ParallelDevice(Device):
         return parts
 
     def all_reduce(self, value: Any, reduction: str = "sum") -> Any:
-        """On every component, the "sum", "mean", "prod", "min" or "max" of all their values."""
+        """Combine the components' values, element by element.
+
+        Args:
+            value: Anything that `unpack` takes.
+            reduction: "sum", "mean", "prod", "min" or "max".
+
+        Returns:
+            The result, on every component.
+
+        Raises:
+            DeviceError: The reduction is unknown, or the shapes differ.
+        """
         if reduction not in _REDUCTIONS:
             raise DeviceError(f"a reduction is one of {', '.join(_REDUCTIONS)}, not {reduction!r}")
 
@@ -189,13 +233,32 @@ class ParallelDevice(Device):
         return self._collective(value, combine)
 
     def broadcast(self, value: Any, source: int = 0) -> Any:
-        """On every component, the value of the one numbered `source`."""
+        """Copy one component's value to the others.
+
+        Args:
+            value: Anything that `unpack` takes.
+            source: The number of that component.
+
+        Returns:
+            Its value, on every component.
+
+        Raises:
+            DeviceError: There is no such component.
+        """
         if source not in range(len(self.components)):
             raise DeviceError(f"{self.name} has no component {source!r} to broadcast from")
         return self._collective(value, lambda parts: parts[source], source)
 
     def all_gather(self, value: Any, axis: int = 0) -> Any:
-        """On every component, all their values joined along `axis`. Scalars make a vector."""
+        """Join the components' values. Scalars make a vector.
+
+        Args:
+            value: Anything that `unpack` takes.
+            axis: The axis to join along.
+
+        Returns:
+            The result, on every component.
+        """
 
         def combine(parts: list[Any]) -> Any:
             return execute("ConcatV2", parts, axis) if parts[0].shape else execute("Pack", parts)

@@ -23,10 +23,23 @@ from tfckpt_formats.dtypes import DType
 
 
 def constant(value: Any, dtype: object = None, shape: Sequence[int] | None = None) -> Tensor:
-    """A tensor that holds a copy of `value`: `eager.constant([[1, 2]], "float32")`.
+    """Make a tensor on the current device.
 
-    Python floats become float32 and integers int32. With `shape`, the elements are laid out in
-    it, and a single element fills it.
+    Args:
+        value: An array, a tensor, a number, a string, or nested lists. Arrays are copied.
+        dtype: Its dtype. By default Python floats become float32, and integers int32.
+        shape: A shape to lay the elements out in. A single element fills it.
+
+    Returns:
+        The tensor.
+
+    Raises:
+        DTypeError: The value is not of that dtype. Use `ops.cast` to change it.
+        OpError: The elements do not fit `shape`.
+
+    Example:
+        >>> eager.constant([1, 2], "float32")
+        <Tensor float32[2] on CPU:0: [1., 2.]>
     """
     wanted = None if dtype is None else dtypes.as_dtype(dtype)
     if type(value) is np.ndarray or type(value) is float or type(value) is int:

@@ -29,10 +29,24 @@ _operations: dict[Key, Operation] = {}
 
 
 def execute(op_name: str, /, *inputs: Any, **attrs: Any) -> Any:
-    """Run an op under TensorFlow's names: `eager.execute("MatMul", a, b, transpose_b=True)`.
+    """Run any op, under TensorFlow's names for it and its attributes, as `tf.raw_ops` does.
 
-    Inputs are tensors, variables, arrays or Python values. The result is a tensor, a list for an
-    op whose output is a list, a tuple for several outputs, or None for none.
+    Args:
+        op_name: One of `eager.list_ops()`.
+        *inputs: Tensors, variables, arrays or Python values; a list for an input that is one.
+        **attrs: The op's attributes, and any inputs that are given by name.
+
+    Returns:
+        A tensor; a list if the output is a list; a tuple for several outputs; None for none.
+
+    Raises:
+        UnknownOpError: No op has that name.
+        DTypeError: A dtype is not accepted, or two differ. Nothing is promoted.
+        OpError: A shape, a value or an attribute is wrong.
+
+    Example:
+        >>> eager.execute("MatMul", [[1, 2]], [[3, 4]], transpose_b=True)
+        <Tensor int32[1, 1] on CPU:0: [[11]]>
     """
     if len(inputs) == 2 and not attrs and thread.state.idle:
         # Two plain tensors, and nothing to hook in: on small arrays this saves a quarter.

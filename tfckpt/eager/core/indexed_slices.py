@@ -16,9 +16,20 @@ from tfckpt_formats.dtypes import DType
 
 @dataclass(frozen=True, eq=False)
 class IndexedSlices(Operators):
-    """A tensor of zeros with `values[i]` added to row `indices[i]`. An index may repeat.
+    """A sparse gradient: a tensor of zeros with `values[i]` added to row `indices[i]`.
 
     `variable.assign_sub(0.1 * gradient)` touches only those rows. Any op takes it as dense.
+
+    Attributes:
+        values: The rows.
+        indices: Where each belongs. An index may repeat.
+        dense_shape: The whole shape: a tuple, or an integer tensor while it is unknown.
+        shape: `dense_shape` as a tuple, or None.
+        dtype: The `DType` of the elements.
+
+    Example:
+        >>> eager.IndexedSlices([5.0, 1.0], [2, 2], (3,)).to_dense()
+        <Tensor float32[3] on CPU:0: [0., 0., 6.]>
     """
 
     values: Tensor
@@ -42,6 +53,14 @@ class IndexedSlices(Operators):
         return None if sizes is None else tuple(sizes.tolist())
 
     def to_dense(self) -> Tensor:
+        """Add the rows into a tensor of zeros.
+
+        Returns:
+            A tensor of `dense_shape`.
+
+        Raises:
+            OpError: There is no `dense_shape`.
+        """
         if self.dense_shape is None:
             raise OpError("these IndexedSlices have no dense_shape, so they can only be scattered")
         rows = self.dense_shape[0]

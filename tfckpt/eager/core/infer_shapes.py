@@ -32,10 +32,24 @@ class _Described(Tensor):
 
 
 def infer_shapes(op_name: str, /, *inputs: Any, **attrs: Any) -> list[Shape]:
-    """The shape of each output of an op: `infer_shapes("MatMul", (None, 3), (3, 5))`.
+    """Find the shapes that an op would give, without running it.
 
-    An input is a `TensorSpec`, a tensor, or just a shape, with None for an unknown size or rank.
-    For an input that must be integers, a list is its value: `[-1, 4]` for the shape of Reshape.
+    Args:
+        op_name: One of `eager.list_ops()`.
+        *inputs: For each, a `TensorSpec`, a tensor, or just a shape, with None for an unknown
+            size or rank. For an input that must be integers, a list is its value: `[-1, 4]`
+            for the shape of Reshape.
+        **attrs: The op's attributes.
+
+    Returns:
+        The shape of each output.
+
+    Raises:
+        OpError: There is no such op, or the inputs do not fit it.
+
+    Example:
+        >>> eager.infer_shapes("MatMul", (None, 3), (3, 5))
+        [(None, 5)]
     """
     op = find(op_name)
     given, rest = bind_arguments(op, inputs, attrs)

@@ -9,14 +9,25 @@ from dataclasses import dataclass, fields
 
 from tfckpt.eager.core.context import Inherited
 from tfckpt_formats.dtypes import DType
-from tfckpt_formats.errors import InvalidArgumentError, LimitError
+from tfckpt_formats.errors import InvalidArgumentError, LimitError, option
 
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
-    """What one call of a model may use.
+    """What one call of a model may use. Past a limit, the call raises `LimitError`.
 
-    model = tfckpt.load_model(path, limits=Limits(max_iterations=10_000_000))
+    Args:
+        max_call_depth: How deep functions may call functions, recursion included.
+        max_iterations: The turns of all loops, and the branches taken, together.
+        max_tensor_bytes: The size of the largest tensor.
+        max_nodes: The nodes of a graph, after its calls are inlined.
+
+    Raises:
+        InvalidArgumentError: A limit is not a positive int.
+
+    Example:
+        >>> limits = eager.Limits(max_iterations=10_000_000)
+        >>> model = tfckpt.load_model("sample_checkpoints/saved_model", limits=limits)
     """
 
     max_call_depth: int = 64  # Functions calling functions, recursion included.
@@ -31,9 +42,19 @@ class Limits:
                 raise InvalidArgumentError(f"{field.name} must be a positive int, not {value!r}")
 
     def refusal(self, limit: str, what: str) -> LimitError:
+        """Word the error for passing a limit.
+
+        Args:
+            limit: Its name, such as "max_nodes".
+            what: What passed it.
+
+        Returns:
+            The error to raise, which says how to raise the limit.
+        """
+        way_out = option(f"--{limit.replace('_', '-')}", f"limits=tfckpt.eager.Limits({limit}=...)")
         return LimitError(
             f"{what}, past the limit {limit}={getattr(self, limit):,}. If the model is sound, "
-            f"raise it: limits=tfckpt.eager.Limits({limit}=...), or --{limit.replace('_', '-')}"
+            f"raise it: {way_out}"
         )
 
 

@@ -35,7 +35,24 @@ _new = object.__new__
 
 
 class Operation:
-    """One op with all its attributes. A custom device is given these, and they can be pickled."""
+    """One op with all its attributes. A custom device is given these, and they can be pickled.
+
+    Attributes:
+        name: The op's name, such as "MatMul".
+        attrs: Every attribute, with the defaults and the inferred dtypes.
+        input_dtypes, output_dtypes: The dtype of each flat input and output.
+        input_sizes, output_sizes: For each argument, the length of its list, or None for a
+            single tensor.
+
+    Example:
+        >>> class Spy(eager.LoggingDevice):
+        ...     def execute(self, operation, inputs):
+        ...         print(operation.name, operation.attrs["transpose_b"])
+        ...         return super().execute(operation, inputs)
+        >>> with Spy():
+        ...     product = ops.matmul([[1.0]], [[2.0]], transpose_b=True)
+        MatMul True
+    """
 
     def __init__(
         self,
@@ -75,14 +92,31 @@ class Operation:
         return f"<Operation {self.name}({', '.join(self._chosen_attrs())})>"
 
     def compute(self, values: Sequence[Any]) -> list[Any]:
-        """Run the kernel, from flat arrays and resources to flat arrays and resources."""
+        """Run the kernel in this process.
+
+        Args:
+            values: An array or a resource for each flat input.
+
+        Returns:
+            An array or a resource for each flat output.
+
+        Raises:
+            OpError: A shape or a value does not fit.
+        """
         try:
             return self.conform(QUIET.copy().run(self.kernel, *values))
         except KERNEL_FAULTS as error:
             raise self.fault(error, values) from error
 
     def compute_one(self, values: Sequence[Any]) -> Tensor:
-        """`compute` and `wrap` in one, for an op with an `array_dtype`. Each call saved counts."""
+        """`compute` and `wrap` in one, for an op with an `array_dtype`. Each call saved counts.
+
+        Args:
+            values: An array or a resource for each flat input.
+
+        Returns:
+            The one output, on the default device.
+        """
         try:
             result = QUIET.copy().run(self.kernel, *values)
             if type(result) is not ndarray or result.dtype is not self.array_dtype:
@@ -95,7 +129,14 @@ class Operation:
         return output
 
     def conform(self, result: Any) -> list[Any]:
-        """What a kernel returned, as flat values of the declared dtypes."""
+        """Give a kernel's result the declared dtypes.
+
+        Args:
+            result: What the kernel returned.
+
+        Returns:
+            A value for each flat output.
+        """
         values = self._flattened(result)
         if len(values) != len(self.output_dtypes):
             raise ValueError(f"gave {len(values)} outputs, not {len(self.output_dtypes)}")
@@ -108,7 +149,14 @@ class Operation:
         return values
 
     def expand(self, inputs: Sequence[Tensor]) -> list[Tensor]:
-        """Run a composite op, whose kernel works on tensors and calls `execute` itself."""
+        """Run a composite op, whose kernel works on tensors and calls `execute` itself.
+
+        Args:
+            inputs: A tensor for each flat input.
+
+        Returns:
+            A tensor for each flat output.
+        """
         try:
             return self._flattened(self.kernel(*inputs))
         except KERNEL_FAULTS as error:
@@ -117,14 +165,32 @@ class Operation:
             raise self.fault(error, inputs) from error
 
     def infer(self, specs: Sequence[TensorSpec]) -> list[Shape]:
-        """The shape of each output, as far as the shapes and constants of the inputs tell."""
+        """Find the outputs' shapes, without running the op.
+
+        Args:
+            specs: What is known of each flat input.
+
+        Returns:
+            The shape of each flat output, with None for what the specs do not tell.
+
+        Raises:
+            OpError: The shapes do not fit the op.
+        """
         try:
             return self._shapes(specs)
         except KERNEL_FAULTS as error:
             raise self.fault(error, specs) from error
 
     def fault(self, error: Exception, inputs: Sequence[Any]) -> Exception:
-        """The error to raise for a kernel's, which names the op and what it was given."""
+        """Word a kernel's error for the user.
+
+        Args:
+            error: What the kernel raised.
+            inputs: The flat inputs that it was given.
+
+        Returns:
+            The error to raise, which names the op and those inputs.
+        """
         given = [
             describe(dtype, getattr(value, "shape", ()) if dtype.is_numpy_compatible else ())
             for value, dtype in zip(inputs, self.input_dtypes, strict=True)

@@ -17,7 +17,7 @@ from tfckpt_formats.dtypes import DType
 if TYPE_CHECKING:
     from tfckpt.eager.core.tensor import Tensor
 
-Binary = Callable[[Any, Any], "Tensor"]
+Binary = Callable[[Any, Any], "eager.Tensor"]
 
 
 def _binary(op_name: str) -> Binary:
@@ -74,11 +74,19 @@ class Operators:
 
     @property
     def ndim(self) -> int | None:
+        """The number of axes, or None while that is unknown."""
         shape: Shape = self.shape
         return None if shape is None else len(shape)
 
     def numpy(self) -> Any:
-        """The elements, as a read-only array or a scalar. Waits for them and fetches them."""
+        """The elements. Waits for them, and fetches them from their device.
+
+        Returns:
+            A read-only array, or at rank 0 a scalar.
+
+        Raises:
+            OpError: It is a resource or a variant, which has no elements.
+        """
         array = self.__array__()
         return array if array.ndim else array[()]
 

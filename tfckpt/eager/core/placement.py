@@ -16,15 +16,15 @@ from tfckpt.eager.core.recorded_step import record_gradient
 from tfckpt.eager.core.tensor import DEFAULT_DEVICE, Tensor, unwrap, wrap
 from tfckpt.eager.errors import DeviceError
 from tfckpt.eager.opdef.specs import Array, Shape
+from tfckpt.reading.reader import CheckpointReader
 from tfckpt_formats import dtypes
+from tfckpt_formats.core.boxes import Box
+from tfckpt_formats.core.stored_tensor import StoredTensor
 from tfckpt_formats.dtypes import DType
 from tfckpt_formats.errors import suggest
 
 if TYPE_CHECKING:
     from tfckpt.eager.core.indexed_slices import Gradient
-    from tfckpt.reading.reader import CheckpointReader
-    from tfckpt_formats.core.boxes import Box
-    from tfckpt_formats.core.stored_tensor import StoredTensor
 
 # Also as TensorFlow spells it: /job:localhost/replica:0/task:0/device:CPU:1
 _CPU_NAME = re.compile(r"(?:.*/)?(?:device:)?cpu(?::([0-9]{1,6}))?", re.IGNORECASE)
@@ -55,12 +55,33 @@ class DeviceTensor(Tensor):
 class Device:
     """Base of custom devices, which define `copy_in`, `copy_out`, `execute` and maybe `pack`.
 
-        class Counting(eager.Device):
-            def copy_in(self, tensor):
-                return self.handle(tensor, tensor.dtype, tensor.shape)
-            ...
-
     Those four run out of sight of tapes and scopes. `with device:` runs ops on it.
+
+    Args:
+        name: What tensors and `eager.device` call it. By default its class and a number.
+
+    Attributes:
+        holds_resources: Whether it is given variables' handles and variants. If not, the host
+            runs the ops on them.
+        shares_memory: Whether a variable of the host that is copied in is still that variable.
+
+    Example:
+        >>> class Printing(eager.Device):
+        ...     def copy_in(self, tensor):
+        ...         return self.handle(tensor.numpy(), tensor.dtype, tensor.shape)
+        ...
+        ...     def copy_out(self, tensor):
+        ...         return eager.constant(tensor.payload)
+        ...
+        ...     def execute(self, operation, inputs):
+        ...         print(operation.name)
+        ...         arrays = operation.compute([tensor.payload for tensor in inputs])
+        ...         return [self.copy_in(eager.constant(array)) for array in arrays]
+        >>> with Printing():
+        ...     total = ops.add(1, 2)
+        AddV2
+        >>> int(total)
+        3
     """
 
     # Whether it is given variables' handles and variants. If not, the host runs the ops on them.
@@ -73,27 +94,74 @@ class Device:
         _unregistered[self.name] = self
 
     def copy_in(self, tensor: Tensor) -> Tensor:
-        """A tensor on this device with the value of one that is on any other."""
+        """Copy a tensor to this device.
+
+        Args:
+            tensor: A tensor on any other.
+
+        Returns:
+            A tensor on this device with its value.
+        """
         raise NotImplementedError
 
     def copy_out(self, tensor: Any) -> Tensor:
-        """A tensor on a CPU with the value of one that is on this device."""
+        """Copy a tensor from this device.
+
+        Args:
+            tensor: One of this device's.
+
+        Returns:
+            A tensor on a CPU with its value.
+        """
         raise NotImplementedError
 
     def execute(self, operation: Operation, inputs: Sequence[Any]) -> list[Tensor]:
-        """Run an op on a flat list of tensors, which are all on this device."""
+        """Run an op.
+
+        Args:
+            operation: The op, with its attributes.
+            inputs: A flat list of tensors, which are all on this device.
+
+        Returns:
+            A flat list of its outputs, on this device.
+        """
         raise NotImplementedError
 
     def pack(self, tensors: Sequence[Any]) -> Tensor:
-        """One tensor on this device that stands for several."""
+        """Make one tensor stand for several.
+
+        Args:
+            tensors: The values.
+
+        Returns:
+            A tensor on this device.
+
+        Raises:
+            DeviceError: This device does not pack.
+        """
         raise DeviceError(f"the device {self.name} cannot pack tensors")
 
     def handle(self, payload: Any, dtype: DType, shape: Shape) -> Tensor:
-        """A tensor on this device, with `payload` as its attribute of that name."""
+        """Make one of this device's tensors.
+
+        Args:
+            payload: Whatever the device keeps for it.
+            dtype, shape: Those of its value.
+
+        Returns:
+            A tensor with `payload` as its attribute of that name.
+        """
         return DeviceTensor(self, payload, dtype, shape)
 
     def receive(self, tensor: Tensor) -> Tensor:
-        """The tensor on this device: copied in if need be, in a way that gradients follow."""
+        """Bring a tensor to this device, in a way that gradients follow.
+
+        Args:
+            tensor: A tensor on any device.
+
+        Returns:
+            The tensor itself if it is here already, or else a copy.
+        """
         if device_of(tensor) is self:
             return tensor
         if not (self.holds_resources or tensor._dtype.is_numpy_compatible):
@@ -107,18 +175,40 @@ class Device:
         return recorded_copy(tensor, copy)
 
     def release(self, tensor: Tensor) -> Tensor:
-        """What another device is to copy in for one of this device's tensors."""
+        """Prepare a tensor for another device. One that wraps others unwraps it here.
+
+        Args:
+            tensor: One of this device's.
+
+        Returns:
+            What the other device is to copy in.
+        """
         return tensor
 
     def read(self, stored: StoredTensor, box: Box, reader: CheckpointReader | None) -> Tensor:
-        """A box of a stored tensor, on this device.
+        """Read from a checkpoint onto this device, for `eager.load`.
 
-        A distant device may rather send `reader`, which pickles, and read `reader[stored.name]`.
+        Args:
+            stored: The tensor in the checkpoint.
+            box: The part of it to read.
+            reader: Its reader, or None. A distant device may rather send this, which pickles,
+                and read `reader[stored.name]` there.
+
+        Returns:
+            A tensor on this device.
         """
         return self.receive(wrap(stored.read(box), stored.dtype))
 
     def run(self, operation: Operation, inputs: Sequence[Tensor]) -> list[Tensor]:
-        """`execute`, or the host in its stead. A device that wraps others calls this on them."""
+        """`execute`, or the host in its stead. A device that wraps others calls this on them.
+
+        Args:
+            operation: The op, with its attributes.
+            inputs: A flat list of tensors on any devices.
+
+        Returns:
+            A flat list of its outputs.
+        """
         inputs = [self.receive(tensor) for tensor in inputs]
         if self.holds_resources or (operation.takes_arrays and operation.gives_arrays):
             return self.execute(operation, inputs)
@@ -207,7 +297,23 @@ def find_device(name: str | Device) -> Device:
 
 
 def register_device(device: Device) -> Device:
-    """Keep a custom device for good, and reserve its name for `eager.device(name)`."""
+    """Keep a custom device for good, and reserve its name for `eager.device(name)`.
+
+    Args:
+        device: An instance of a subclass of `Device`.
+
+    Returns:
+        The same device.
+
+    Raises:
+        DeviceError: It is no `Device`, or its name is taken.
+
+    Example:
+        >>> log = eager.register_device(eager.LoggingDevice(name="my-log"))
+        >>> with eager.device("my-log"):
+        ...     ops.add(1, 2).device
+        'my-log'
+    """
     if not isinstance(device, Device):
         raise DeviceError(f"a custom device derives from eager.Device, unlike {device!r}")
     if _CPU_NAME.fullmatch(device.name) or _devices.setdefault(device.name, device) is not device:
@@ -216,14 +322,35 @@ def register_device(device: Device) -> Device:
 
 
 def list_devices() -> list[str]:
-    """The names of the logical CPUs used so far, and of the registered custom devices."""
+    """List the logical CPUs used so far, and the registered custom devices.
+
+    Returns:
+        Their names.
+
+    Example:
+        >>> eager.list_devices()[0]
+        'CPU:0'
+    """
     return list(_devices)
 
 
 def device(name: str | Device | None) -> AbstractContextManager[None]:
-    """Run this thread's ops on a device: `with eager.device("CPU:1"): ...`.
+    """Run this thread's ops on a device.
 
-    With None, as outside any scope, an op runs where its inputs are.
+    Args:
+        name: "CPU:0", "CPU:1" and so on, or a custom device or its name. With None, as outside
+            any scope, an op runs where its inputs are.
+
+    Returns:
+        A context manager.
+
+    Raises:
+        DeviceError: No device has that name.
+
+    Example:
+        >>> with eager.device("CPU:1"):
+        ...     ops.add(1, 2)
+        <Tensor int32[] on CPU:1: 3>
     """
     return context.Scope(device=None if name is None else find_device(name))
 

@@ -24,13 +24,34 @@ _MOST_SHOWN = 32  # Elements in a repr. More might touch pages of a mapped file.
 
 
 class Tensor(Operators):
-    """An immutable array on some device: `eager.constant([[1.0, 2.0]]) @ weights`."""
+    """An immutable array on some device. Make one with `eager.constant`.
+
+    Python's operators and indexing run ops on it. NumPy and DLPack take it without a copy.
+
+    Args:
+        value: An array, a number, a string, or nested lists of them. It is copied.
+        dtype: Its dtype. By default Python floats become float32, and integers int32.
+
+    Attributes:
+        dtype: The `DType` of the elements.
+        device: The name of the device that holds it.
+
+    Example:
+        >>> x = eager.constant([[1.0, 2.0]])
+        >>> x[0] * 2
+        <Tensor float32[2] on CPU:0: [2., 4.]>
+        >>> x.numpy()
+        array([[1., 2.]], dtype=float32)
+    """
 
     __slots__ = ("__weakref__", "_dtype", "_value")
     _value: Any
     _dtype: DType
-    _device: Device | None = None  # None is the default device.
-    _owner: weakref.ref[Variable] | None = None  # Set on the handle of a variable.
+    if TYPE_CHECKING:  # Their types import this module, and `get_type_hints` would not find them.
+        _device: Device | None
+        _owner: weakref.ref[Variable] | None
+    _device = None  # None is the default device.
+    _owner = None  # Set on the handle of a variable.
     _direct = True  # Whether `_value` is ready for a kernel on the default device.
 
     def __init__(self, value: Any, dtype: object = None) -> None:
@@ -74,7 +95,12 @@ class Tensor(Operators):
         return describe(self._dtype, self.shape)
 
     def debug_info(self) -> dict[str, Any]:
-        """Where and how the value is held. Never waits for it or fetches it."""
+        """Where and how the value is held. Never waits for it or fetches it.
+
+        Returns:
+            Its "type", its "device", and whether it is "resolved". If it is, also its "bytes",
+            "strides", "address" and "read_only_memory".
+        """
         array = self._peek()
         info = {"type": self._summary(), "device": self.device, "resolved": array is not None}
         if array is None:

@@ -23,10 +23,28 @@ Origin = tuple[Any, str] | None  # The checkpoint that a variable was loaded fro
 
 
 class Variable(Operators):
-    """A tensor that can be assigned to: `w = eager.Variable([1.0, 2.0]); w.assign_sub(0.1 * w)`.
+    """A tensor that can be assigned to.
 
-    Any op reads it, and tapes watch it if it is `trainable`. An assignment never changes a
-    tensor that was read earlier. It lives on the device of the open scope, or of its value.
+    Any op reads it. An assignment never changes a tensor that was read earlier. It lives on the
+    device of the open scope, or of its value.
+
+    Args:
+        initial_value: Anything that `eager.constant` takes, or a function that gives it.
+        dtype: Its dtype, which never changes. By default that of the value.
+        name: What messages call it.
+        trainable: Whether tapes watch it as it is used. Only real and complex ones can be.
+
+    Attributes:
+        shape: A tuple of sizes.
+        dtype: The `DType` of the elements.
+        device: The name of the device that holds it.
+        handle: The resource tensor that ops such as AssignVariableOp take.
+        origin: The checkpoint and key that it was loaded from, or None.
+
+    Example:
+        >>> w = eager.Variable([1.0, 2.0])
+        >>> w.assign_sub(0.5 * w).numpy()
+        array([0.5, 1. ], dtype=float32)
     """
 
     __slots__ = ("__weakref__", "_dtype", "_shape", "handle", "name", "origin", "trainable")
@@ -77,7 +95,16 @@ class Variable(Operators):
         trainable: bool = True,
         origin: Origin = None,
     ) -> Self:
-        """A variable whose first value is the array that `read` gives when it is needed."""
+        """Make a variable whose first value is fetched only when it is needed.
+
+        Args:
+            read: Gives the array. It is not copied.
+            shape, dtype: Those of that array.
+            name, trainable, origin: The attributes of those names.
+
+        Returns:
+            The variable, on the default device.
+        """
         handle = OpaqueTensor(Buffer(dtype, name, read), dtypes.resource)
         return cls._from_handle(handle, shape, dtype, name=name, trainable=trainable, origin=origin)
 
@@ -105,40 +132,104 @@ class Variable(Operators):
         return self.handle.device
 
     def read_value(self) -> Tensor:
-        """The value now, which later assignments leave alone. Nothing is copied."""
+        """Read the variable. Nothing is copied.
+
+        Returns:
+            The value now, which later assignments leave alone.
+        """
         value: Tensor = execute("ReadVariableOp", self.handle, dtype=self._dtype)
         return value
 
     value = read_value
 
     def sparse_read(self, indices: Any) -> Tensor:
-        """Some rows, with a sparse gradient. `variable[ids]` is the same."""
+        """Read some rows, with a sparse gradient. `variable[ids]` is the same.
+
+        Args:
+            indices: The numbers of the rows.
+
+        Returns:
+            A tensor of the shape of `indices`, followed by that of a row.
+        """
         rows: Tensor = execute("ResourceGather", self.handle, indices, dtype=self._dtype)
         return rows
 
     gather = sparse_read
 
     def assign(self, value: Any) -> Self:
+        """Replace the value.
+
+        Args:
+            value: The new one.
+
+        Returns:
+            This variable.
+
+        Raises:
+            OpError: The value has another shape or dtype.
+        """
         return self._update("AssignVariableOp", value, validate_shape=True)
 
     def assign_add(self, delta: Any) -> Self:
+        """Add to the value.
+
+        Args:
+            delta: A value of the same shape and dtype, or an `IndexedSlices`.
+
+        Returns:
+            This variable.
+        """
         if isinstance(delta, IndexedSlices):
             return self.scatter_add(delta)
         return self._update("AssignAddVariableOp", delta)
 
     def assign_sub(self, delta: Any) -> Self:
+        """Subtract from the value.
+
+        Args:
+            delta: A value of the same shape and dtype, or an `IndexedSlices`.
+
+        Returns:
+            This variable.
+        """
         if isinstance(delta, IndexedSlices):
             return self.scatter_sub(delta)
         return self._update("AssignSubVariableOp", delta)
 
     def scatter_update(self, indices: Any, updates: Any = None) -> Self:
-        """Replace rows. Like the other scatters, it takes an `IndexedSlices` alone as well."""
+        """Replace some rows.
+
+        Args:
+            indices: The numbers of the rows; or, alone, an `IndexedSlices`.
+            updates: A row for each index.
+
+        Returns:
+            This variable.
+        """
         return self._scatter("ResourceScatterUpdate", indices, updates)
 
     def scatter_add(self, indices: Any, updates: Any = None) -> Self:
+        """Add to some rows. A row that is named twice is added to twice.
+
+        Args:
+            indices: The numbers of the rows; or, alone, an `IndexedSlices`.
+            updates: A row for each index.
+
+        Returns:
+            This variable.
+        """
         return self._scatter("ResourceScatterAdd", indices, updates)
 
     def scatter_sub(self, indices: Any, updates: Any = None) -> Self:
+        """Subtract from some rows. A row that is named twice is subtracted from twice.
+
+        Args:
+            indices: The numbers of the rows; or, alone, an `IndexedSlices`.
+            updates: A row for each index.
+
+        Returns:
+            This variable.
+        """
         return self._scatter("ResourceScatterSub", indices, updates)
 
     def _scatter(self, op_name: str, indices: Any, updates: Any) -> Self:

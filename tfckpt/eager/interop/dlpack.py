@@ -126,10 +126,22 @@ class _Capsule:
 
 
 def from_dlpack(source: Any) -> Tensor:
-    """A tensor that shares the memory of another library's: `eager.from_dlpack(torch_tensor)`.
+    """Make a tensor that shares the memory of another library's, such as torch's.
 
-    `source` has `__dlpack__`, or is a capsule. It may be strided, and may be freed first. If its
-    owner writes to the memory later, the tensor changes; `eager.constant` makes a copy.
+    If its owner writes to the memory later, the tensor changes; `eager.constant` makes a copy.
+
+    Args:
+        source: An object with `__dlpack__`, or a capsule. It may be strided, or freed first.
+
+    Returns:
+        The tensor.
+
+    Raises:
+        DTypeError: `source` is not a DLPack tensor, or is a capsule that was used already.
+
+    Example:
+        >>> eager.from_dlpack(np.arange(3.0))
+        <Tensor float64[3] on CPU:0: [0., 1., 2.]>
     """
     capsule = source
     if hasattr(source, "__dlpack__"):

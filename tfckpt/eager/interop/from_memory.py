@@ -41,11 +41,24 @@ def from_buffer(
     *,
     deallocator: Callable[[], object] | None = None,
 ) -> Tensor:
-    """A tensor over a buffer or at an address, in C order. Nothing is copied or written to.
+    """Make a tensor over memory that something else allocated. Nothing is copied or written to.
 
-        tensor = eager.from_buffer(mapped, [1024, 1024], "float32", deallocator=mapped.close)
+    Args:
+        memory: An object with the buffer protocol, or an address. The elements are in C order.
+        shape: The tensor's shape.
+        dtype: Its dtype.
+        deallocator: Called once, when the tensor and all that share its memory are gone.
 
-    `deallocator` is called once, when the tensor and all that share its memory are gone.
+    Returns:
+        The tensor.
+
+    Raises:
+        DTypeError: The dtype has no fixed size.
+        OpError: The buffer is too small, or the shape or the address is not valid.
+
+    Example:
+        >>> eager.from_buffer(bytes([1, 2, 3, 4]), [2, 2], "uint8")
+        <Tensor uint8[2, 2] on CPU:0: [[1, 2], [3, 4]]>
     """
     element = dtypes.as_dtype(dtype)
     if not element.size:

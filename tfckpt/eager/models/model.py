@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from tfckpt.eager.checkpoint_variables import Variables
 from tfckpt.eager.core.as_tensor import as_tensor
@@ -48,18 +48,37 @@ class _Call(NamedTuple):
 
 
 class Model:
-    """What `tfckpt.load_model` gives.
+    """What `tfckpt.load_model` gives: a graph with its variables. `with` closes it.
 
-    model.signatures["serving_default"](ids=ids)["logits"]
-    [hidden] = model.run(["hidden/Relu:0"], {"ids:0": ids})
+    Attributes:
+        path: The graph's file.
+        tags: The tags of the graph that was chosen.
+        signatures: Each `Signature`, by its name.
+        variables: Its `Variables`, by key or by their own names. Calls see what is assigned.
+        trainable_variables: A list of those that training may change.
+
+    Example:
+        >>> with tfckpt.load_model("sample_checkpoints/saved_model") as model:
+        ...     print(model.variables["hidden/kernel"].shape)
+        ...     print(model.signatures["serving_default"](ids=[[1, 2, 3, 4]])["logits"].shape)
+        (16, 32)
+        (1, 3)
     """
 
     def __init__(
-        self, file: Location, content: MetaGraph, checkpoint: Checkpoint | None, limits: Limits
+        self,
+        file: Location,
+        content: MetaGraph,
+        checkpoint: Checkpoint | None,
+        limits: Limits,
+        *,
+        borrowed: bool = False,
     ) -> None:
         self.path = str(file)
         self.tags = content.tags
         self._file, self._limits = file.absolute(), limits
+        self._to_close = None if borrowed else checkpoint
+        self._closed = False
         self._assets = Assets(file)
         self._names = Names(content.graph, limits)
         self._planner = Planner(content.graph, Resources(not content.object_based), limits)
@@ -113,11 +132,30 @@ class Model:
         *,
         signature: str | None = None,
     ) -> list[Any]:
-        """Compute tensors from others: `model.run(["logits:0"], {"ids:0": ids})`.
+        """Compute tensors from others. Only what the fetches need is run.
 
-        Only what the fetches need is run. A name without `:0` means the node's first output, and
-        a node with no output gives None. With `signature`, its names can be used too.
+        Args:
+            fetches: The names of the tensors to compute. One without `:0` means the node's
+                first output.
+            feeds: Values for placeholders, or for any other tensors, by name.
+            signature: A signature whose names for inputs and outputs can be used too.
+
+        Returns:
+            A tensor for each fetch, or None for a node with no output.
+
+        Raises:
+            NotFoundError: A name is unknown.
+            InvalidArgumentError: A feed is missing or does not fit.
+            UnknownOpError: The fetches need ops that tfckpt lacks.
+            LimitError: The call passed one of its `Limits`.
+
+        Example:
+            >>> model = tfckpt.load_model("sample_checkpoints/v2/model.ckpt-300.meta")
+            >>> [logits] = model.run(["logits:0"], {"ids:0": [[1, 2, 3, 4]]})
+            >>> logits.shape
+            (1, 3)
         """
+        self._require_open()
         fetches = (fetches,) if isinstance(fetches, str) else tuple(fetches)
         feeds = feeds or {}
         with self._working():
@@ -127,22 +165,64 @@ class Model:
     def unsupported_ops(
         self, fetches: Iterable[str], feeds: Iterable[str] = (), *, signature: str | None = None
     ) -> list[str]:
-        """The ops that `run` would need for these names, and that tfckpt lacks."""
+        """Find the ops that `run` would need, and that tfckpt lacks. Nothing is run to tell.
+
+        Args:
+            fetches, signature: As for `run`.
+            feeds: The names that would be fed.
+
+        Returns:
+            The ops' names, sorted.
+        """
         with self._working():
             return list(self._call(tuple(fetches), tuple(feeds), signature).unsupported)
 
     def save(self, path: PathLike, *, storage_options: StorageOptions = None) -> str:
-        """Write the model with its variables as they are now: `model.save("tuned")`.
+        """Write the model with its variables as they are now.
 
-        A SavedModel goes to a folder, and a `.meta` with its checkpoint to a prefix.
+        Args:
+            path: A folder for a SavedModel, or a prefix for a `.meta` with its checkpoint.
+            storage_options: Settings for a remote store, as fsspec takes them.
+
+        Returns:
+            The path to give `load_model`.
+
+        Raises:
+            AlreadyExistsError: Another model is there.
+            UnsupportedError: It is a frozen graph, with no variables to save.
+
+        Example:
+            >>> tfckpt.load_model("sample_checkpoints/saved_model").save("tuned")
+            'tuned'
         """
         from tfckpt.eager.models.write import save_model
 
+        self._require_open()
         return save_model(self._file, self.variables, path, storage_options)
+
+    def close(self) -> None:
+        """Let go of the checkpoint's files. The model can then neither run nor be saved.
+
+        Results, and variables that were read, stay valid. A reader that was given as the
+        `checkpoint` stays open.
+        """
+        self._closed = True
+        if self._to_close is not None:
+            self._to_close.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
 
     def __repr__(self) -> str:
         signatures = some_of(self.signatures) or "none"
         return f"<Model {self.path!r}: {len(self.variables)} variables, signatures {signatures}>"
+
+    def _require_open(self) -> None:
+        if self._closed:
+            raise InvalidArgumentError(f"{self.path}: the model was closed. Load it again.")
 
     @contextmanager
     def _working(self) -> Iterator[None]:
@@ -217,7 +297,20 @@ def locating(path: str, error: CheckpointError) -> CheckpointError:
 
 
 class Signature:
-    """One of a model's named functions. Call it with its inputs by name, for a dict of tensors."""
+    """One of a model's named functions. Call it with its inputs by name.
+
+    Attributes:
+        name: Its name in `model.signatures`.
+        inputs, outputs: A `TensorSpec` for each, by name.
+
+    Example:
+        >>> model = tfckpt.load_model("sample_checkpoints/saved_model")
+        >>> serve = model.signatures["serving_default"]
+        >>> serve
+        <Signature serving_default(ids: int32[?, 4]) -> logits: float32[?, 3]>
+        >>> serve(ids=[[1, 2, 3, 4]])["logits"].shape
+        (1, 3)
+    """
 
     def __init__(self, model: Model, name: str, stored: SignatureDef) -> None:
         self.name = name
@@ -232,10 +325,28 @@ class Signature:
         return {side: {k: str(e.tensor) for k, e in ends.items()} for side, ends in sides.items()}
 
     def unsupported_ops(self) -> list[str]:
-        """The ops that a call needs and that tfckpt lacks. Nothing is run to tell."""
+        """Find the ops that a call needs, and that tfckpt lacks. Nothing is run to tell.
+
+        Returns:
+            The ops' names, sorted.
+        """
         return self._model.unsupported_ops(self.outputs, self.inputs, signature=self.name)
 
     def __call__(self, /, *only: Any, **inputs: Any) -> dict[str, Tensor]:
+        """Run the function.
+
+        Args:
+            *only: The input, if there is just one.
+            **inputs: A tensor, an array or a Python value for each input without a default.
+
+        Returns:
+            A tensor for each output, by name.
+
+        Raises:
+            InvalidArgumentError: An input is missing, is unknown or does not fit.
+            UnknownOpError: It needs ops that tfckpt lacks.
+            LimitError: The call passed one of its `Limits`.
+        """
         if only:
             if len(only) > 1 or inputs or len(self.inputs) != 1:
                 raise InvalidArgumentError(f"{self!r} takes its inputs by name")

@@ -7,13 +7,14 @@ from typing import Any
 
 from tfckpt.eager.core.limits import Limits
 from tfckpt.eager.models.model import Model, locating
-from tfckpt.reading.source import Source, checkpoint_of
+from tfckpt.reading.source import Source, checkpoint_of, is_path
 from tfckpt_formats.discovery.locate_graph import checkpoint_beside, find_graph_file
 from tfckpt_formats.errors import (
     CheckpointError,
     InvalidArgumentError,
     MissingFileError,
-    NotFoundError,
+    MissingTensorError,
+    option,
 )
 from tfckpt_formats.graphs.metagraph import MetaGraph, decode_metagraph
 from tfckpt_formats.graphs.parsing import read_metagraphs
@@ -30,11 +31,27 @@ def load_model(
 ) -> Model:
     """Open a SavedModel, a `.meta` with its checkpoint, or a frozen GraphDef, to run it.
 
-        model = tfckpt.load_model("saved_model")
-        logits = model.signatures["serving_default"](ids=[[1, 2, 3, 4]])["logits"]
+    Args:
+        path: The model's folder, or its graph's file. It may be a URL.
+        tags: Which of a SavedModel's graphs, as in "serve,gpu". By default the only one, or
+            that for serving.
+        checkpoint: The variables, in place of the checkpoint that lies beside the graph: a
+            path, a reader, or a dict of arrays.
+        limits: What one call may use. By default `eager.Limits()`.
+        storage_options: Settings for a remote store, as fsspec takes them.
 
-    `tags` chooses among a SavedModel's graphs. `checkpoint` gives the variables, in place of the
-    checkpoint that lies beside the graph.
+    Returns:
+        An `eager.Model`. It reads each variable at first use, and holds the files until `close`.
+
+    Raises:
+        NotFoundError: The graph or its checkpoint is missing, or no graph has those tags.
+        InvalidArgumentError: There are several graphs, and `tags` must choose.
+        DataLossError: The graph or the checkpoint is damaged.
+
+    Example:
+        >>> with tfckpt.load_model("sample_checkpoints/saved_model") as model:
+        ...     model.signatures["serving_default"](ids=[[1, 2, 3, 4]])["logits"].shape
+        (1, 3)
     """
     file = find_graph_file(location_of(path, storage_options))
     messages = read_metagraphs(file)
@@ -52,9 +69,10 @@ def load_model(
     elif needs_checkpoint:
         raise MissingFileError(
             f"{file}: the graph has variables, and their checkpoint is not beside it. Copy its "
-            ".index and .data files too, or name it with --checkpoint (checkpoint=...)."
+            f".index and .data files too, or name it with {option('--checkpoint', 'checkpoint=')}."
         )
-    return Model(file, content, stored, limits or Limits())
+    borrowed = checkpoint is not None and not is_path(checkpoint)
+    return Model(file, content, stored, limits or Limits(), borrowed=borrowed)
 
 
 def _choose(messages: list[Any], tags: str | Iterable[str] | None) -> Any:
@@ -66,12 +84,14 @@ def _choose(messages: list[Any], tags: str | Iterable[str] | None) -> Any:
             filter(None, map(str.strip, tags.split(",") if isinstance(tags, str) else tags))
         )
         if wanted not in by_tags:
-            raise NotFoundError(f"no graph has the tags {sorted(wanted)}. There are: {known}")
+            raise MissingTensorError(f"no graph has the tags {sorted(wanted)}. There are: {known}")
         return by_tags[wanted]
     for usual in (*by_tags,) if len(by_tags) == 1 else (frozenset({"serve"}), frozenset()):
         if usual in by_tags:
             return by_tags[usual]
-    raise InvalidArgumentError(f"choose one of its graphs with --tags (tags=...): {known}")
+    raise InvalidArgumentError(
+        f"choose one of its graphs with {option('--tags', 'tags=')}: {known}"
+    )
 
 
 def _has_variables(content: MetaGraph) -> bool:

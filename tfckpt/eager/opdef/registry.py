@@ -34,7 +34,24 @@ Kernel = TypeVar("Kernel", bound=Rule)
 
 @dataclass(slots=True)
 class Call:
-    """One run of an op, as its gradient rule sees it."""
+    """One run of an op, as its gradient rule sees it.
+
+    Attributes:
+        name: The op's name.
+        inputs: A tensor for each input, or a list of them for a list input.
+        outputs: The same for the outputs.
+        output: The first output.
+        attrs: Every attribute, with the defaults.
+        needs: Whether the gradient of each input is wanted.
+
+    Example:
+        >>> def gradient(call, g):
+        ...     return g * call.output * call.attrs["rate"]
+        >>> @eager.register_op("Growth(x: T) -> y: T", grad=gradient)
+        ... def growth(x, *, rate: float = 2.0):
+        ...     return np.exp(rate * x)
+        >>> eager.check_gradients(lambda x: eager.execute("Growth", x), [0.5])
+    """
 
     name: str
     inputs: Sequence[Any]  # A tensor for each input, or a list of them for a list input.
@@ -172,16 +189,32 @@ def register_op(
     stateful: bool = False,
     **allowed: str,
 ) -> Callable[[Kernel], Kernel]:
-    """Add an op, to be run by `execute`. Without `kernel`, this is a decorator.
+    """Add an op, to be run by `execute` and by models. Without `kernel`, this is a decorator.
 
-        @register_op("Scale(x: T) -> y: T", T="float", shape=lambda x: x.shape,
-                     grad=lambda call, g: g * call.attrs["by"])
-        def scale(x, *, by: float = 2.0):
-            return x * by
+    Args:
+        signature: Its name, inputs and outputs, as in "Scale(x: T) -> y: T". A type is a dtype,
+            a type attribute (`T`), a list (`N*T`), or a list of mixed dtypes (`*Tlist`).
+        kernel: Computes it on arrays. Its keyword-only parameters are the op's attributes.
+        shape: Gives the outputs' shapes from a `TensorSpec` for each input.
+        grad: `grad(call, *output_gradients)` is given a `Call`, and gives a gradient for each
+            input. None means that none flows; by default, asking for one is an error.
+        jvp: `jvp(call, *tangents)`, for forward mode. By default it is derived from `grad`.
+        stateful: Whether it has effects, so that a graph must neither fold nor drop it.
+        **allowed: The dtypes that a type attribute may be, as in `T="float int"`.
 
-    The kernel works on arrays, and its keyword-only parameters are the op's attributes. `shape`
-    is given a `TensorSpec` for each input. `grad` gives a gradient for each input, or is None if
-    none flows. Forward mode is derived from it unless `jvp(call, *tangents)` is given.
+    Returns:
+        A decorator that registers a kernel and gives it back.
+
+    Raises:
+        OpError: The signature is malformed, or the name is taken.
+
+    Example:
+        >>> @eager.register_op("Times(x: T) -> y: T", T="float", shape=lambda x: x.shape,
+        ...                    grad=lambda call, g: g * call.attrs["by"])
+        ... def times(x, *, by: float = 2.0):
+        ...     return x * by
+        >>> eager.execute("Times", 2.0, by=3.0)
+        <Tensor float32[] on CPU:0: 6.>
     """
     parse_signature(signature)
     all_ops()  # A clash with a family that is not imported yet would otherwise show much later.
@@ -244,5 +277,13 @@ def all_ops() -> dict[str, OpDef]:
 
 
 def list_ops() -> list[str]:
-    """The names of all registered ops: `"MatMul" in eager.list_ops()`."""
+    """List the ops that `execute` and models can run.
+
+    Returns:
+        Their names, sorted.
+
+    Example:
+        >>> "MatMul" in eager.list_ops()
+        True
+    """
     return sorted(all_ops())

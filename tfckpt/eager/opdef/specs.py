@@ -17,7 +17,20 @@ Shape = tuple[int | None, ...] | None  # None is an unknown size, or an unknown 
 
 @dataclass(frozen=True, init=False)
 class TensorSpec:
-    """A dtype and a shape with None for what is unknown: `TensorSpec([None, 4], "int32")`."""
+    """What is known about a tensor before it is computed.
+
+    Args:
+        shape: The sizes, with None or -1 for an unknown one. None alone is an unknown rank.
+        dtype: A name such as "int32", a `DType` or a NumPy dtype.
+        value: The elements, if they are constant.
+
+    Attributes:
+        rank: The number of axes, or None.
+
+    Example:
+        >>> eager.TensorSpec([-1, 4], "int32").shape
+        (None, 4)
+    """
 
     shape: Shape
     dtype: DType

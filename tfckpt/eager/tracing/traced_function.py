@@ -24,7 +24,17 @@ _run_eagerly = False
 
 
 def run_functions_eagerly(run_eagerly: bool) -> None:
-    """Have every `eager.function` run its Python, for debugging: `run_functions_eagerly(True)`."""
+    """Have every `eager.function` run its Python at each call, for debugging.
+
+    Args:
+        run_eagerly: True to do so, or False to use the graphs again.
+
+    Example:
+        >>> eager.run_functions_eagerly(True)
+        >>> eager.function(print)(eager.constant(1))
+        <Tensor int32[] on CPU:0: 1>
+        >>> eager.run_functions_eagerly(False)
+    """
     global _run_eagerly
     _run_eagerly = run_eagerly
 
@@ -42,13 +52,25 @@ def function(
 ) -> Any:
     """Trace a function at its first call, and from then on run the graph.
 
-        @eager.function
-        def affine(x):
-            return x @ weights + bias
-
     Tensors and arrays are the graph's parameters. It is traced again for other shapes or dtypes,
-    and for other values of any other argument. With an `input_signature`, a `TensorSpec` for each
-    of the first arguments, one graph serves all that fit.
+    and for other values of any other argument.
+
+    Args:
+        func: The Python function.
+        input_signature: A `TensorSpec` for each of the first arguments. One graph then serves
+            all that fit.
+
+    Returns:
+        A `TracedFunction`; without `func`, a decorator that makes one.
+
+    Example:
+        >>> @eager.function
+        ... def double(x):
+        ...     print("tracing")
+        ...     return 2 * x
+        >>> [int(double(eager.constant(n))) for n in (1, 2)]
+        tracing
+        [2, 4]
     """
     if func is None:
         return functools.partial(TracedFunction, input_signature=input_signature)
@@ -56,7 +78,17 @@ def function(
 
 
 class TracedFunction:
-    """A Python function with its graphs."""
+    """What `eager.function` gives: a Python function with its graphs.
+
+    Attributes:
+        python_function: The function as it was written.
+        input_signature: The specs that it was given, or None.
+
+    Example:
+        >>> double = eager.function(lambda x: 2 * x)
+        >>> double.get_concrete_function(eager.TensorSpec([None]))
+        <ConcreteFunction <lambda>(x: float32[?]) -> float32[?]>
+    """
 
     def __init__(
         self, python: Callable[..., Any], *, input_signature: Sequence[Any] | None
@@ -80,6 +112,17 @@ class TracedFunction:
         return bound
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Run the graph for these arguments, tracing it first if there is none.
+
+        Args:
+            *args, **kwargs: Those of the Python function.
+
+        Returns:
+            Its results, as tensors.
+
+        Raises:
+            OpError: An argument does not fit the `input_signature`.
+        """
         arguments = self._bound(args, kwargs)
         pattern = nest.map_leaves(_spec_or_itself, arguments) | self._declared()
         if _run_eagerly or context.current().tracer:
@@ -87,7 +130,15 @@ class TracedFunction:
         return self._graph(pattern)._run(arguments)
 
     def get_concrete_function(self, /, *args: Any, **kwargs: Any) -> ConcreteFunction:
-        """The graph for some arguments, where a `TensorSpec` can stand for a tensor."""
+        """Find or trace the graph for some arguments, without running it.
+
+        Args:
+            *args, **kwargs: Those of the Python function, where a `TensorSpec` can stand for a
+                tensor. By default the `input_signature`.
+
+        Returns:
+            The graph.
+        """
         if not (args or kwargs):
             args = tuple(self.input_signature or ())
         pattern = nest.map_leaves(_spec_or_itself, self._bound(args, kwargs))
@@ -117,7 +168,16 @@ class TracedFunction:
 class ConcreteFunction:
     """One traced graph. Call it, `register` it as an op, or export it with `as_graph_def`.
 
-    graph = affine.get_concrete_function(eager.TensorSpec([None, 4]))
+    Attributes:
+        name: That of the Python function.
+        inputs, outputs: A `TensorSpec` for each, by the name of its tensor in the graph.
+
+    Example:
+        >>> graph = eager.function(ops.square).get_concrete_function(eager.TensorSpec([None]))
+        >>> graph([2.0, 3.0])
+        <Tensor float32[2] on CPU:0: [4., 9.]>
+        >>> list(graph.inputs)
+        ['x:0']
     """
 
     def __init__(self, python: Callable[..., Any], pattern: dict[str, Any]) -> None:
@@ -148,7 +208,18 @@ class ConcreteFunction:
         return [node.op for node in self._function.graph.nodes.values()]
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        """Arguments that are not tensors were fixed by tracing, and can be left out."""
+        """Run the graph.
+
+        Args:
+            *args, **kwargs: Those of the Python function. Any that are not tensors were fixed
+                by tracing, and can be left out.
+
+        Returns:
+            Its results, as tensors.
+
+        Raises:
+            OpError: An argument does not fit what was traced.
+        """
         given = self._signature.bind_partial(*args, **kwargs).arguments
         arguments = self._pattern | given
         if context.current().tracer:
@@ -161,7 +232,14 @@ class ConcreteFunction:
         return nest.map_leaves(lambda present: next(results) if present else None, self._results)
 
     def register(self, name: str) -> None:
-        """Make it an op of its tensors: `graph.register("Affine"); eager.execute("Affine", x)`."""
+        """Make it an op of its tensors: `graph.register("Affine"); eager.execute("Affine", x)`.
+
+        Args:
+            name: The op's name, of letters, digits and `_`.
+
+        Raises:
+            OpError: The name is taken, or is not of that form.
+        """
         specs = list(self.outputs.values())
 
         def kernel(*tensors: Tensor) -> Any:
@@ -190,7 +268,11 @@ class ConcreteFunction:
         )
 
     def as_graph_def(self) -> bytes:
-        """A binary GraphDef, with the variables' present values. Feed `inputs`; fetch `outputs`."""
+        """Export the graph for TensorFlow, with the variables' present values.
+
+        Returns:
+            A binary GraphDef. Feed it `inputs`, and fetch `outputs`.
+        """
         from tfckpt.eager.export.graphdef import export  # Late: protobuf is slow to import.
 
         return export(self._function, list(self.inputs.values()))
