@@ -27,7 +27,7 @@ def lists():
     by_letter = itertools.groupby(definitions, key=lambda op: op.name[0])
     sections = [
         "## The functions of `eager.ops`",
-        paragraph(f"`{name}`" for name in sorted(ops.__all__)),
+        paragraph(f"`{name}`" for name in sorted(ops.__all__) if name.islower()),
         "## Every op",
         f"There are {len(definitions)}. Asking for a gradient through one marked † is an error.",
         "\n".join(paragraph(map(entry, group), f"- **{letter}** ") for letter, group in by_letter),

@@ -136,8 +136,9 @@ def namesake(tf, name):
 
 
 def test_every_function_is_called_and_documented():
-    assert {each.values[0] for each in CALLS + DRAWS} | {"set_seed"} == set(ops.__all__)
-    for name in ops.__all__:
+    functions = set(ops.__all__) - {"TopK", "Unique"}
+    assert {each.values[0] for each in CALLS + DRAWS} | {"set_seed"} == functions
+    for name in functions:
         assert f"ops.{name}(" in getattr(ops, name).__doc__
 
 

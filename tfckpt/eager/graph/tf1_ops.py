@@ -36,7 +36,7 @@ RENAMED = {
     "DestroyTemporaryVariable": "Identity",
 }
 
-UPDATES = {
+UPDATES: dict[str, str] = {
     "StridedSliceAssign": "ResourceStridedSliceAssign",
     **{f"Assign{verb}": f"Assign{verb}VariableOp" for verb in ("", "Add", "Sub")},
     **{
