@@ -1,1 +1,5 @@
-"""TensorFlow's graph files: GraphDef, MetaGraph and SavedModel, binary or text."""
+"""TensorFlow's graph files: GraphDef, MetaGraph and SavedModel, binary or text.
+
+Start at `structure.py`, which says what a graph is. `parsing.py` opens a file, and `metagraph.py`
+and `graphdef.py` decode it. `frozen.py` reads a graph's constants as a checkpoint.
+"""

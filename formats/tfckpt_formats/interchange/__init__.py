@@ -2,7 +2,8 @@
 
 Each holds whole arrays under keys. A format's module gives `contents`, which lists a file as any
 program would see it, and writes a `Packed`. What a checkpoint has beyond that (partitions, odd
-names, the object graph) goes into a manifest: `packing` makes it and `unpacking` applies it.
+names, the object graph) goes into a manifest: `common/pack.py` makes it and `common/unpack.py`
+applies it. Start at `safetensors.py`, the simplest.
 """
 
 MANIFEST_NAME = "tfckpt"  # Its key in a file's metadata.

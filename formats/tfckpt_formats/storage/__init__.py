@@ -1,4 +1,8 @@
-"""Where bytes live. Formats see only `Location`, `File` and `Staging`."""
+"""Where bytes live. Formats see only `Location`, `File` and `Staging`.
+
+Start at `interface.py`. `local.py`, `archives.py` and `remote/` implement it, and `location_of`
+chooses among them.
+"""
 
 import os
 import re

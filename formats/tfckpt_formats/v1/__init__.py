@@ -4,6 +4,8 @@
     slice key  {2 data {1 name, 2 Slice, 3 TensorProto}}, even for a whole tensor
 
 Each file lists only its own slices. The checksums of its blocks are the only ones.
+
+Start at `read.py` or `write.py`. `table_slice.py` fetches values, and `tensor_proto.py` codes them.
 """
 
 import re

@@ -5,6 +5,8 @@
     slice key  the entry of one slice; the entry under the name then lists slices and has no data
 
 Data files have no header: tensors follow each other, in the order in which they were saved.
+
+Start at `read.py` or `write.py`. `publish.py` replaces a bundle so that it is whole at all times.
 """
 
 import re
