@@ -26,8 +26,8 @@ from tfckpt.inspection.stats.summary import (
     TensorStatistics as TensorStatistics,
     stats as stats,
 )
-from tfckpt.integrity.salvage import salvage as salvage
-from tfckpt.integrity.verify import verify as verify
+from tfckpt.integrity.salvage import Salvage as Salvage, salvage as salvage
+from tfckpt.integrity.verify import Verification as Verification, verify as verify
 from tfckpt.porting.port import port as port
 from tfckpt.porting.port_report import PortedTensor as PortedTensor, PortReport as PortReport
 from tfckpt.reading.load import load as load
@@ -42,17 +42,24 @@ from tfckpt.reading.reader import (
 from tfckpt.writing.convert import convert as convert
 from tfckpt.writing.save import save as save
 from tfckpt.writing.writer import CheckpointWriter as CheckpointWriter
+from tfckpt_formats.core.boxes import Box as Box
+from tfckpt_formats.core.checkpoint import Checkpoint as Checkpoint
+from tfckpt_formats.core.slices import StoredSlice as StoredSlice
 from tfckpt_formats.core.stored_tensor import StoredTensor as StoredTensor
 from tfckpt_formats.dtypes import DType as DType
 from tfckpt_formats.errors import (
     AlreadyExistsError as AlreadyExistsError,
+    BadIndexError as BadIndexError,
     CheckpointError as CheckpointError,
     DataLossError as DataLossError,
     InvalidArgumentError as InvalidArgumentError,
     LimitError as LimitError,
+    MissingFileError as MissingFileError,
+    MissingTensorError as MissingTensorError,
     NotFoundError as NotFoundError,
     StorageError as StorageError,
     UnsupportedError as UnsupportedError,
 )
+from tfckpt_formats.faults import Fault as Fault
 
 __version__: str

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from tfckpt_formats.errors import UnsupportedError, suggest
 
 if TYPE_CHECKING:
     import numpy as np
+
+    NumpyDType: TypeAlias = np.dtype[Any]
+else:
+    NumpyDType = Any
 
 Kind = Literal["float", "complex", "int", "uint", "quantized", "bool", "string", "opaque"]
 _REF_OFFSET = 100  # TF1 graphs add this to the type of a reference to a variable.
@@ -16,14 +20,30 @@ _OLD_ENUM_NAMES = {"float32": "DT_FLOAT", "float64": "DT_DOUBLE", "float16": "DT
 
 
 class DType:
-    """A data type. There is one instance of each, equal to its name and to its NumPy type."""
+    """A data type. There is one instance of each, equal to its name and to its NumPy type.
+
+    Attributes:
+        name: TensorFlow's name for it, such as "float32".
+        size: Bytes per element; 0 where that varies.
+        kind: "float", "complex", "int", "uint", "quantized", "bool", "string" or "opaque".
+        is_floating, is_complex, is_integer, is_quantized, is_bool: As on `tf.DType`.
+        is_numpy_compatible: Whether its values can be read. A variant's or a resource's cannot.
+        extended: Whether its NumPy type comes from ml_dtypes.
+        as_datatype_enum: Its number in TensorFlow's `DataType`.
+        enum_name: Its name there, such as "DT_FLOAT".
+
+    Example:
+        >>> dtype = tfckpt.load_checkpoint("sample_checkpoints/v2")["global_step"].dtype
+        >>> dtype, dtype.size, dtype == "int64", dtype == np.int64
+        (DType('int64'), 8, True, True)
+    """
 
     def __init__(self, enum: int, name: str, size: int, kind: Kind, extended: bool = False) -> None:
         self.as_datatype_enum = enum
         self.name = name
-        self.size = size  # Bytes per element; 0 where that varies.
+        self.size = size
         self.kind = kind
-        self.extended = extended  # Whether its NumPy type comes from ml_dtypes.
+        self.extended = extended
         self.is_floating = kind == "float"
         self.is_complex = kind == "complex"
         self.is_integer = kind in ("int", "uint")
@@ -32,7 +52,7 @@ class DType:
         self.is_numpy_compatible = kind != "opaque"
 
     @cached_property
-    def numpy(self) -> np.dtype[Any]:
+    def numpy(self) -> NumpyDType:
         """The dtype of arrays of this type: strings are objects, quantized types integers."""
         import numpy as np
 

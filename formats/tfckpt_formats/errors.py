@@ -9,14 +9,24 @@ on_command_line = ContextVar("on_command_line", default=False)
 
 
 class CheckpointError(Exception):
-    """Base of every error that tfckpt raises for its input."""
+    """Base of every error that tfckpt raises for its input.
+
+    The message names the file, the tensor, the cause and the way out.
+
+    Example:
+        >>> try:
+        ...     tfckpt.load("nowhere/model.ckpt")
+        ... except tfckpt.CheckpointError as error:
+        ...     print(type(error).__name__)
+        MissingFileError
+    """
 
     # KeyError would print the message in quotes.
     __str__ = Exception.__str__
 
 
 class NotFoundError(CheckpointError):
-    """No such checkpoint, file or tensor."""
+    """Something is not there: the base of `MissingFileError` and `MissingTensorError`."""
 
 
 class MissingFileError(NotFoundError, FileNotFoundError):
@@ -28,7 +38,7 @@ class MissingTensorError(NotFoundError, KeyError):
 
 
 class DataLossError(CheckpointError):
-    """A file is damaged, or contradicts itself."""
+    """A file is damaged, or contradicts itself. See `verify` and `salvage`."""
 
 
 class UnsupportedError(CheckpointError):
@@ -43,12 +53,26 @@ class InvalidArgumentError(CheckpointError, ValueError):
     """A request that makes no sense for this input."""
 
 
+class BadIndexError(InvalidArgumentError, IndexError):
+    """An index that does not fit the tensor."""
+
+
 class AlreadyExistsError(CheckpointError, FileExistsError):
     """The output exists, and replacing it was not asked for."""
 
 
 class StorageError(CheckpointError, OSError):
     """The disk or the store refused: no permission, no space, no connection."""
+
+
+def _name_as_exported(error: type[CheckpointError]) -> None:
+    """Tracebacks and pickles then say `tfckpt.DataLossError`, as users write it."""
+    error.__module__ = "tfckpt"
+    for subclass in error.__subclasses__():
+        _name_as_exported(subclass)
+
+
+_name_as_exported(CheckpointError)
 
 
 def option(flag: str, keyword: str) -> str:

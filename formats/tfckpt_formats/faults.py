@@ -19,22 +19,44 @@ class MalformedError(DataLossError):
 
 @dataclass(frozen=True)
 class Fault:
-    """One thing that is wrong with a checkpoint."""
+    """One thing that is wrong with a checkpoint. `str(fault)` tells it in a line.
 
-    kind: str  # A stable word for programs, such as "truncated" or "checksum".
+    Attributes:
+        kind: A stable word for programs: "truncated", "zeros", "checksum", "other-step", "missing",
+            "index" or another of those in docs/diagnosing.md.
+        file: The file that is at fault.
+        cause: What happened to it, in words.
+        tensors: The names of the tensors that it hits, as far as they are known.
+        remedy: What to do about it.
+        match: A neighbour that does fit: the right file, or the checkpoint that this file is from.
+
+    Example:
+        >>> import os
+        >>> _ = tfckpt.save("model.ckpt", {"w": np.ones(100)})
+        >>> os.truncate("model.ckpt.data-00000-of-00001", 500)
+        >>> (fault,) = tfckpt.verify("model.ckpt").faults
+        >>> fault.kind, fault.tensors
+        ('truncated', ('w',))
+    """
+
+    kind: str
     file: str
     cause: str
     tensors: tuple[str, ...] = ()
     remedy: str = FETCH_AGAIN
-    match: str | None = None  # A neighbour that does fit: the right file, or this file's index.
+    match: str | None = None
 
     def __str__(self) -> str:
         noun = "tensor" if len(self.tensors) == 1 else "tensors"
         hit = f"{noun} {some_of(self.tensors, 3)}: " if self.tensors else ""
         return f"{self.file}: {hit}{self.cause}. {self.remedy}."
 
+    def __repr__(self) -> str:
+        hit = f", tensors {some_of(self.tensors, 3)}" if self.tensors else ""
+        return f"<Fault {self.kind!r} in {self.file!r}{hit}>"
+
     def error(self) -> CheckpointError:
-        """The exception that reports this fault; `fault_of` gets the fault back."""
+        """Internal: the exception that reports this fault; `fault_of` gets the fault back."""
         return (MissingFileError if self.kind == "missing" else DataLossError)(self)
 
 

@@ -53,9 +53,12 @@ class Salvage(ByName[Fate]):
         notes: Remarks that are no faults.
 
     Example:
-        result = tfckpt.salvage("model.ckpt", "saved/model.ckpt")
-        if result["dense/kernel"] == "lost":
-            print(result.faults[0])
+        >>> import os
+        >>> _ = tfckpt.save("model.ckpt", {"a": np.ones(100), "b": np.ones(100)})
+        >>> os.truncate("model.ckpt.data-00000-of-00001", 1000)
+        >>> result = tfckpt.salvage("model.ckpt", "saved/model.ckpt")
+        >>> result.complete, result["a"], result["b"]
+        (False, 'saved', 'lost')
     """
 
     source: str
@@ -116,8 +119,12 @@ def salvage(
         StorageError: The disk or the store refused.
 
     Example:
-        result = tfckpt.salvage("model.ckpt-300", "saved/model.ckpt", older="model.ckpt-200")
-        print(result.filled, result.lost)
+        >>> import os, shutil
+        >>> _ = shutil.copytree("sample_checkpoints/v2", "run")
+        >>> os.truncate("run/model.ckpt-300.data-00000-of-00002", 10_000)
+        >>> result = tfckpt.salvage("run", "saved/model.ckpt", older="run/model.ckpt-100")
+        >>> result.complete, result.lost
+        (True, [])
     """
     destination = Destination(location_of(dst, storage_options), format, sync=sync)
     choice = choice_of(src, storage_options)

@@ -1,8 +1,8 @@
 """`verify`: check all of a checkpoint, and say what happened to it."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import InitVar, dataclass
+from dataclasses import dataclass
 from functools import partial
 
 from tfckpt.integrity.check_slices import batches, check, check_afresh, open_remains
@@ -29,7 +29,7 @@ class Verification(ByName[list[Fault]]):
 
     Attributes:
         path: The checkpoint that was checked.
-        format: Its format, such as "v2". Empty if it is too damaged to tell, or is no file.
+        format: Its format, such as "v2". It is empty if there is none, or none shows.
         ok: Whether there is no fault.
         tensors: How many tensors it lists.
         bytes: Their size.
@@ -37,8 +37,12 @@ class Verification(ByName[list[Fault]]):
         notes: Remarks that are no faults.
 
     Example:
-        result = tfckpt.verify("model.ckpt")
-        damaged = [name for name in result if result[name]]
+        >>> import os
+        >>> _ = tfckpt.save("model.ckpt", {"a": np.ones(100), "b": np.ones(100)})
+        >>> os.truncate("model.ckpt.data-00000-of-00001", 1000)
+        >>> result = tfckpt.verify("model.ckpt")
+        >>> result.ok, result["a"], [fault.kind for fault in result["b"]]
+        (False, [], ['truncated'])
     """
 
     path: str
@@ -48,13 +52,12 @@ class Verification(ByName[list[Fault]]):
     bytes: int
     faults: list[Fault]
     notes: list[str]
-    _names: InitVar[Iterable[str]] = ()  # No field, so that JSON and the repr leave them out.
-
-    def __post_init__(self, _names: Iterable[str]) -> None:
-        vars(self)["_listed"] = list(_names)
+    _names = tuple[
+        str, ...
+    ]()  # Set by `verify`. It is no field, so that JSON and the repr leave it out.
 
     def _rows_by_name(self) -> Mapping[str, list[Fault]]:
-        rows: dict[str, list[Fault]] = {name: [] for name in vars(self)["_listed"]}
+        rows: dict[str, list[Fault]] = {name: [] for name in self._names}
         for fault in self.faults:
             for name in fault.tensors:
                 rows.setdefault(name, []).append(fault)
@@ -91,8 +94,9 @@ def verify(
         StorageError: The disk or the store refused.
 
     Example:
-        for fault in tfckpt.verify("model.ckpt").faults:
-            print(fault.kind, fault.file, fault.tensors, fault.cause, fault.remedy)
+        >>> result = tfckpt.verify("sample_checkpoints/v2")
+        >>> result.ok, result.tensors, result.faults
+        (True, 22, [])
     """
     choice = choice_of(path, storage_options)
     with examined(path, choice, progress=progress, scheduler=scheduler) as examination:
@@ -100,10 +104,12 @@ def verify(
         faults = choice.faults + examination.faults()
         nbytes = sum(tensor.nbytes for tensor in checkpoint.tensors.values())
         notes = choice.notes + examination.notes()
-    names = checkpoint.tensors.keys()
-    return Verification(
-        checkpoint.path, checkpoint.format, not faults, len(names), nbytes, faults, notes, names
+    names = tuple(checkpoint.tensors)
+    result = Verification(
+        checkpoint.path, checkpoint.format, not faults, len(names), nbytes, faults, notes
     )
+    object.__setattr__(result, "_names", names)
+    return result
 
 
 def choice_of(source: Source, storage_options: StorageOptions) -> Choice:

@@ -7,7 +7,8 @@ from tfckpt.names.globs import variable_names
 from tfckpt.names.optimizer_state import EMA_SUFFIX, optimizer_keys
 from tfckpt.names.slots import moving_averages
 from tfckpt.porting.ledger import Plan
-from tfckpt_formats.core.checkpoint import VARIABLE_VALUE, Checkpoint, is_bookkeeping
+from tfckpt_formats.core.checkpoint import Checkpoint, is_bookkeeping
+from tfckpt_formats.core.object_graph import VARIABLE_VALUE
 from tfckpt_formats.core.stored_tensor import StoredTensor
 from tfckpt_formats.errors import MissingTensorError, option
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from tfckpt_formats import dtypes
-from tfckpt_formats.core.object_graph import VARIABLE_VALUE as VARIABLE_VALUE, ObjectGraph
+from tfckpt_formats.core.object_graph import ObjectGraph
 from tfckpt_formats.core.stored_tensor import StoredTensor
 from tfckpt_formats.errors import MissingTensorError, option, suggest
 from tfckpt_formats.faults import Fault, MalformedError
@@ -21,18 +21,38 @@ OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
 
 @dataclass(eq=False)
 class Checkpoint:
-    """Treat it as immutable: an edit makes a new one, with `holding`."""
+    """Named stored tensors: the one form between all formats.
+
+    Every function that takes a source takes one. Treat it as immutable. To read a checkpoint, a
+    `CheckpointReader` is handier. What is marked "Internal" is for tfckpt's own use.
+
+    Attributes:
+        tensors: Each `StoredTensor`, by its name.
+        path: Where it was read from, for messages.
+        format: The format that it was read from, such as "v2".
+        shard_count: The number of its data files. Each slice's `shard` says where a copy puts it.
+        faults: Damage that leaves the listing incomplete.
+        nbytes: The size of all its tensors.
+        files: Internal: what to close.
+        fingerprint: Internal: a checksum of the index, where the format has one.
+
+    Example:
+        >>> reader = tfckpt.load_checkpoint("sample_checkpoints/v2")
+        >>> part = tfckpt.Checkpoint({"embedding": reader["embedding"]})
+        >>> list(tfckpt.load(part))
+        ['embedding']
+    """
 
     tensors: dict[str, StoredTensor]
-    path: str = ""  # For messages.
+    path: str = ""
     format: str = ""
-    shard_count: int = 1  # With more than one, each slice's `shard` says where a copy puts it.
-    faults: list[Fault] = field(default_factory=list)  # Damage that leaves the listing incomplete.
-    files: list[File] = field(default_factory=list)  # What to close.
-    fingerprint: int | None = None  # A checksum of the index, where the format has one.
+    shard_count: int = 1
+    faults: list[Fault] = field(default_factory=list)
+    files: list[File] = field(default_factory=list)
+    fingerprint: int | None = None
 
     def holding(self, tensors: Iterable[StoredTensor]) -> Checkpoint:
-        """A checkpoint of the same origin and layout, with other tensors."""
+        """Internal: a checkpoint of the same origin and layout, with other tensors."""
         named = {tensor.name: tensor for tensor in tensors}
         return Checkpoint(named, self.path, self.format, self.shard_count, files=self.files)
 
@@ -41,6 +61,17 @@ class Checkpoint:
         return sum(tensor.nbytes for tensor in self.tensors.values())
 
     def tensor(self, name: str) -> StoredTensor:
+        """Look up a tensor.
+
+        Args:
+            name: The key that it is stored under.
+
+        Returns:
+            The tensor, of which nothing is read yet.
+
+        Raises:
+            MissingTensorError: There is no such key. The message offers the nearest ones.
+        """
         if name not in self.tensors:
             hint = suggest(name, self.tensors) or " `tfckpt ls` lists the names."
             raise MissingTensorError(f"{self.path}: there is no tensor {name!r}.{hint}")
@@ -48,7 +79,7 @@ class Checkpoint:
 
     @cached_property
     def object_graph(self) -> ObjectGraph | None:
-        """The graph of an object-based checkpoint. It is stored as a tensor, and read on demand."""
+        """Internal: the graph of an object-based checkpoint, read from its tensor on demand."""
         tensor = self.tensors.get(OBJECT_GRAPH_KEY)
         if tensor is None or not is_bookkeeping(tensor):
             return None
@@ -63,8 +94,13 @@ class Checkpoint:
             ).error() from None
 
     def close(self) -> None:
+        """Close its files. Its tensors cannot be read afterwards."""
         for file in self.files:
             file.close()
+
+    def __repr__(self) -> str:
+        origin = f" {self.path!r}" if self.path else ""
+        return f"<Checkpoint{origin}: {len(self.tensors):,} tensors>"
 
 
 def is_bookkeeping(tensor: StoredTensor) -> bool:

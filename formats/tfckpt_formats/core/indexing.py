@@ -11,17 +11,13 @@ import numpy as np
 from tfckpt_formats.core.boxes import Box
 from tfckpt_formats.core.read_plan import Array, ReadPlan
 from tfckpt_formats.core.slices import allocate
-from tfckpt_formats.errors import InvalidArgumentError
+from tfckpt_formats.errors import BadIndexError
 
 if TYPE_CHECKING:
     from tfckpt_formats.core.stored_tensor import StoredTensor
 
 _NEARBY_BYTES = 128 << 10  # Wanted rows within such a stretch are read as one window.
 _ROUND_BYTES = 32 << 20  # The most that is held of those windows at a time.
-
-
-class BadIndexError(InvalidArgumentError, IndexError):
-    """An index that does not fit the tensor."""
 
 
 def select(tensor: StoredTensor, index: Any) -> Any:

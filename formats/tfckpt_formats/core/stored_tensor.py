@@ -19,11 +19,30 @@ if TYPE_CHECKING:
 
 
 class StoredTensor:
-    """A tensor in a checkpoint. Only indexing it, or making an array of it, reads data.
+    """A tensor in a checkpoint, as `reader[name]` gives it.
 
-    stored = reader["embedding"]
-    stored.shape, stored.dtype, stored.nbytes, stored.slices
-    stored[100:200, ::2], stored[[7, 99, 7]], numpy.asarray(stored)
+    Only indexing it, or making an array of it, reads data. It takes NumPy's indices: integers,
+    slices, lists of ids and masks. Methods marked "Internal" are for tfckpt's own use.
+
+    Attributes:
+        name: The key that it is stored under.
+        dtype: Its `DType`.
+        shape: Its whole shape, however it is partitioned.
+        path: The path of its checkpoint, for messages.
+        ndim: The number of its axes.
+        size: The number of its elements.
+
+    Raises:
+        BadIndexError: An index does not fit the shape. This is an `IndexError` too.
+        DataLossError: The part that is read is damaged.
+        UnsupportedError: Its dtype has no NumPy value.
+
+    Example:
+        >>> stored = tfckpt.load_checkpoint("sample_checkpoints/v2")["embedding"]
+        >>> stored
+        <StoredTensor 'embedding': float32 [100, 16] in 4 slices>
+        >>> stored[20:30, ::2].shape, stored[[7, 99, 7]].shape, np.asarray(stored).shape
+        ((10, 8), (3, 16), (100, 16))
     """
 
     __slots__ = ("_index", "_partitioned", "_slices", "dtype", "name", "path", "shape")
@@ -38,7 +57,7 @@ class StoredTensor:
         partitioned: bool = False,
     ) -> None:
         self.name, self.dtype, self.shape = name, dtype, shape
-        self.path = path  # Of its checkpoint, for messages.
+        self.path = path
         self._slices, self._partitioned = slices, partitioned
 
     @property
@@ -54,6 +73,7 @@ class StoredTensor:
 
     @property
     def boxes(self) -> list[Box]:
+        """The `Box` of each of its slices."""
         return [part.box for part in self.slices]
 
     @property
@@ -70,15 +90,16 @@ class StoredTensor:
         return self.size * self.dtype.size or sum(part.nbytes for part in self.slices)
 
     def renamed(self, name: str) -> StoredTensor:
+        """Internal: the same tensor under another name."""
         return StoredTensor(name, self.dtype, self.shape, self.slices, self.path, self.partitioned)
 
     def holding(self, slices: Sequence[StoredSlice], dtype: DType | None = None) -> StoredTensor:
-        """A tensor of the same name and shape, with other slices."""
+        """Internal: a tensor of the same name and shape, with other slices."""
         dtype = dtype or self.dtype
         return StoredTensor(self.name, dtype, self.shape, slices, self.path, self.partitioned)
 
     def flaw(self) -> Flaw | None:
-        """A hole or an overlap among its slices, if there is one."""
+        """Internal: a hole or an overlap among its slices, if there is one."""
         return self._layout()[0] if self.partitioned else None
 
     def _layout(self) -> tuple[Flaw | None, BoxIndex | None]:
@@ -97,6 +118,7 @@ class StoredTensor:
         return Fault(kind, self.path or "checkpoint", str(flaw), (self.name,), remedy).error()
 
     def require_covered(self) -> None:
+        """Internal: raise if its slices have a hole or an overlap."""
         if self.partitioned and (flaw := self.flaw()):
             raise self._flaw_error(flaw)
 
@@ -126,11 +148,11 @@ class StoredTensor:
         return parts
 
     def check(self, window: Box | None = None) -> None:
-        """Raise for whatever can be known to spoil a read without reading."""
+        """Internal: raise for whatever can be known to spoil a read without reading."""
         self._parts(window or Box.whole(self.shape))
 
     def plan_read(self, plan: ReadPlan, window: Box | None = None) -> Array:
-        """An array that will hold a window, or the whole tensor, once the plan has run."""
+        """Internal: an array that will hold a window, or all of it, once the plan has run."""
         window = window or Box((0,) * len(self.shape), self.shape)
         parts = self._parts(window)
         out = allocate(window.shape, self.dtype, self.name)
@@ -138,6 +160,7 @@ class StoredTensor:
         return out
 
     def plan_read_into(self, plan: ReadPlan, out: Array, window: Box) -> None:
+        """Internal: as `plan_read`, into an array that exists."""
         self._plan_parts(plan, self._parts(window), out, window)
 
     @staticmethod
@@ -152,13 +175,32 @@ class StoredTensor:
                 part.plan_read(plan, target, common.relative_to(part.start).start)
 
     def read(self, window: Box | None = None) -> Array:
+        """Read the tensor, or a box of it.
+
+        Args:
+            window: The box to read. By default, all of it.
+
+        Returns:
+            A new array. Strings are `bytes` in an array of objects.
+
+        Raises:
+            DataLossError: A slice that the window touches is damaged or missing.
+        """
         plan = ReadPlan()
         out = self.plan_read(plan, window)
         plan.run()
         return out
 
     def chunks(self, most_bytes: int = CHUNK_BYTES) -> Iterator[Array]:
-        """Its elements in C order, as contiguous vectors. Trust none until the last has come."""
+        """Read it piece by piece, in little memory.
+
+        Args:
+            most_bytes: About the largest size of a piece.
+
+        Yields:
+            Its elements in C order, as contiguous vectors. A checksum is judged at the end of its
+            slice, so trust none until the last has come.
+        """
         self._require_values()
         self.require_covered()
         if all(is_one_run(part.shape, self.shape) for part in self.slices):

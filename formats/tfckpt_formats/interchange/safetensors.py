@@ -29,7 +29,12 @@ from tfckpt_formats.interchange.common.contents import (
 from tfckpt_formats.interchange.common.pack import Packed, dtype_refusal, escaped, is_utf8, pack
 from tfckpt_formats.interchange.common.read_file import read_file
 from tfckpt_formats.interchange.common.streams import counted_chunks
-from tfckpt_formats.interchange.sharded import write as shard_writing
+from tfckpt_formats.interchange.sharded.write import (
+    occupied as occupied,
+    plan,
+    publish,
+    write_in_shards,
+)
 from tfckpt_formats.registry import Output
 from tfckpt_formats.storage import File, Location, StagedFile
 
@@ -48,8 +53,6 @@ _CODES = {
     "float8_e4m3fnuz": "F8_E4M3FNUZ",
 }
 _DTYPES = {code: dtypes.as_dtype(name) for name, code in _CODES.items()}
-
-occupied = shard_writing.occupied
 
 
 def read(location: Location, *, verify: bool = True) -> Checkpoint:
@@ -104,7 +107,7 @@ def refusal(tensor: StoredTensor) -> str | None:
 
 
 def write(checkpoint: Checkpoint, output: Output) -> Location:
-    return shard_writing.write(packed(checkpoint), output, write_file)
+    return write_in_shards(packed(checkpoint), output, write_file)
 
 
 def packed(checkpoint: Checkpoint) -> Packed:
@@ -143,7 +146,7 @@ class SafetensorsPlan:
     def __init__(
         self, checkpoint: Checkpoint, target: Location, max_shard_size: int | None, task_bytes: int
     ) -> None:
-        self._named = shard_writing.plan(packed(checkpoint), target, max_shard_size)
+        self._named = plan(packed(checkpoint), target, max_shard_size)
         self._shards = list(self._named.values())
         self.sizes = [sum(each.tensor.nbytes for each in shard.members) for shard in self._shards]
 
@@ -152,4 +155,4 @@ class SafetensorsPlan:
 
     def commit(self, output: Output, written: list[tuple[str, None]]) -> Location:
         files = [output.staging.adopt(name) for name, _ in written]
-        return shard_writing.publish(output.target, output.staging, self._named, files)
+        return publish(output.target, output.staging, self._named, files)

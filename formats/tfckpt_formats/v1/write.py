@@ -16,7 +16,7 @@ from tfckpt_formats.core.slice_messages import (
 from tfckpt_formats.core.slices import StoredSlice
 from tfckpt_formats.core.stored_tensor import StoredTensor
 from tfckpt_formats.encoding import wire
-from tfckpt_formats.errors import UnsupportedError
+from tfckpt_formats.errors import UnsupportedError, option
 from tfckpt_formats.registry import Output
 from tfckpt_formats.storage import Location, StagedFile
 from tfckpt_formats.table.table import TableWriter
@@ -26,14 +26,18 @@ from tfckpt_formats.v2 import INDEX_SUFFIX
 from tfckpt_formats.v2.publish import is_shard_of, shards_in_use
 
 _MOST_MESSAGE_BYTES = (1 << 31) - 4096
-_TOO_LARGE = "a slice of it passes V1's 2 GiB; split it with --partition"
+
+
+def _too_large() -> str:
+    partition = option("--partition", "tfckpt.partition")
+    return f"a slice of it passes V1's 2 GiB; split it with {partition}"
 
 
 def refusal(tensor: StoredTensor) -> str | None:
     if tensor.dtype.name not in FIELDS:
         return f"its dtype is {tensor.dtype}"
     if any(part.nbytes > _MOST_MESSAGE_BYTES for part in tensor.slices):
-        return _TOO_LARGE
+        return _too_large()
     with suppress(UnicodeEncodeError):
         tensor.name.encode()
         return None
@@ -136,7 +140,7 @@ def _encode_data(tensor: StoredTensor, part: StoredSlice) -> list[wire.Bytes]:
     values = encode_values(part.chunks(), tensor.dtype)
     size = sum(map(len, values))
     if size > _MOST_MESSAGE_BYTES:
-        raise UnsupportedError(f"{tensor.path}: tensor {tensor.name!r}: {_TOO_LARGE}.")
+        raise UnsupportedError(f"{tensor.path}: tensor {tensor.name!r}: {_too_large()}.")
     extents = wire.bytes_field(2, encode_slice(_extents(tensor, part)))
     head = _name_field(tensor) + extents + wire.field_head(3, size)
     return [wire.field_head(2, len(head) + size) + head, *values]

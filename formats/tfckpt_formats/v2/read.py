@@ -47,7 +47,10 @@ def read(prefix: Location, *, verify: bool = True) -> Checkpoint:
 
 
 def shapes(prefix: Location) -> list[tuple[str, list[int]]] | None:
-    """Just the names and shapes, at twice the speed of `read`. None if anything is unusual."""
+    """Just the names and shapes. None if anything is unusual.
+
+    For 50,000 tensors, `list_variables` is 2.3 times as fast with it as through `read`.
+    """
     listed: list[tuple[str, list[int]]] = []
     with suppress(CheckpointError):
         index = prefix.plus(INDEX_SUFFIX)

@@ -8,7 +8,7 @@ from math import prod
 from tfckpt.names.globs import variable_names
 from tfckpt.porting.ledger import Plan, Weight
 from tfckpt.porting.rules.parse import Rule, Rules
-from tfckpt_formats.core.checkpoint import VARIABLE_VALUE
+from tfckpt_formats.core.object_graph import VARIABLE_VALUE
 from tfckpt_formats.errors import InvalidArgumentError, some_of, suggest
 from tfckpt_formats.limits import MAX_RANK
 

@@ -9,7 +9,7 @@ from tfckpt_formats import limits
 from tfckpt_formats.core.boxes import Box, Shape
 from tfckpt_formats.core.slices import LostSlice, StoredSlice
 from tfckpt_formats.dtypes import DType
-from tfckpt_formats.errors import InvalidArgumentError, LimitError, UnsupportedError
+from tfckpt_formats.errors import InvalidArgumentError, LimitError, UnsupportedError, option
 from tfckpt_formats.faults import MalformedError
 from tfckpt_formats.storage import File
 
@@ -36,7 +36,8 @@ class ForeignDType(DType):
 
 def unreadable(file: File, key: str, dtype: DType, shape: Shape, cause: str) -> StoredSlice:
     """An array that is listed, and refused when it is read."""
-    message = f"{file.path}: tensor {key!r}: {cause}. Leave it out with --exclude."
+    exclude = option("--exclude", "exclude=")
+    message = f"{file.path}: tensor {key!r}: {cause}. Leave it out with {exclude}."
     return LostSlice(key, dtype, Box.whole(shape), UnsupportedError(message))
 
 

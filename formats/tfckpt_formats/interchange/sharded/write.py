@@ -48,7 +48,7 @@ def occupied(target: Location) -> Location | None:
     return next((f for f in (single_file(target), index_file(target)) if f.is_file()), None)
 
 
-def write(packed: Packed, output: Output, write_file: FileWriter) -> Location:
+def write_in_shards(packed: Packed, output: Output, write_file: FileWriter) -> Location:
     files = plan(packed, output.target, output.max_shard_size)
     staged = []
     for name, content in files.items():

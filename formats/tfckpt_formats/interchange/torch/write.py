@@ -15,7 +15,7 @@ from tfckpt_formats.errors import import_extra
 from tfckpt_formats.interchange import MANIFEST_NAME
 from tfckpt_formats.interchange.common.pack import Packed, dtype_refusal, pack
 from tfckpt_formats.interchange.common.streams import shielded
-from tfckpt_formats.interchange.sharded import write as shard_writing
+from tfckpt_formats.interchange.sharded.write import occupied as occupied, write_in_shards
 from tfckpt_formats.registry import Output
 from tfckpt_formats.storage import Location
 
@@ -24,15 +24,13 @@ HELD = {
     *("bfloat16", "float8_e5m2", "float8_e4m3fn", "float8_e5m2fnuz", "float8_e4m3fnuz"),
 }
 
-occupied = shard_writing.occupied
-
 
 def refusal(tensor: StoredTensor) -> str | None:
     return dtype_refusal(tensor, HELD)
 
 
 def write(checkpoint: Checkpoint, output: Output) -> Location:
-    return shard_writing.write(pack(checkpoint), output, _write_file)
+    return write_in_shards(pack(checkpoint), output, _write_file)
 
 
 def _write_file(packed: Packed, stream: BinaryIO, advance: Callable[[int], None]) -> None:
