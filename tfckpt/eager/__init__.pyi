@@ -16,7 +16,7 @@ from tfckpt.eager.checkpoint_variables import (
     Variables as Variables,
     load as load,
 )
-from tfckpt.eager.core.as_tensor import constant as constant
+from tfckpt.eager.core.constant import constant as constant
 from tfckpt.eager.core.dispatch import execute as execute
 from tfckpt.eager.core.indexed_slices import IndexedSlices as IndexedSlices
 from tfckpt.eager.core.infer_shapes import infer_shapes as infer_shapes

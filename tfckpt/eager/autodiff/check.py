@@ -10,7 +10,8 @@ import numpy as np
 from tfckpt.eager.autodiff.forward import ForwardAccumulator
 from tfckpt.eager.autodiff.tape import GradientTape
 from tfckpt.eager.core import nest
-from tfckpt.eager.core.as_tensor import as_tensor, constant
+from tfckpt.eager.core.as_tensor import as_tensor
+from tfckpt.eager.core.constant import constant
 from tfckpt.eager.core.tensor import Tensor
 from tfckpt.eager.core.variables import Variable
 from tfckpt.eager.errors import GradientError

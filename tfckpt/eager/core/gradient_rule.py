@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from tfckpt.eager.core.as_tensor import constant
+from tfckpt.eager.core.constant import constant
 from tfckpt.eager.core.dispatch import execute
 from tfckpt.eager.core.indexed_slices import Gradient, densified
 from tfckpt.eager.core.recorded_step import Differentiable

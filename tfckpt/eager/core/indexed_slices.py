@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from tfckpt.eager.core.as_tensor import constant
+from tfckpt.eager.core.constant import constant
 from tfckpt.eager.core.dispatch import execute
 from tfckpt.eager.core.operators import Operators
 from tfckpt.eager.core.tensor import Tensor, static_value

@@ -54,6 +54,11 @@ def _equality(op_name: str) -> Callable[[Any, Any], Any]:
     return lambda x, y: NotImplemented if y is None else eager.execute(op_name, x, y)
 
 
+def stacked(items: list[Tensor]) -> Tensor:
+    """What `[x, y]` means where one tensor is wanted."""
+    return eager.execute("Pack", items)  # type: ignore[no-any-return]
+
+
 class Operators:
     """What a value with a shape, a dtype and elements can do."""
 

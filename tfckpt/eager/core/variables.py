@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from tfckpt.eager.core import context
-from tfckpt.eager.core.as_tensor import constant
+from tfckpt.eager.core.constant import constant
 from tfckpt.eager.core.dispatch import execute
 from tfckpt.eager.core.indexed_slices import IndexedSlices
 from tfckpt.eager.core.operators import Operators

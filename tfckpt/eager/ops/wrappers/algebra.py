@@ -240,12 +240,12 @@ def einsum(equation: str, *inputs: TensorLike) -> Tensor:
     sources, arrow, output = equation.replace(" ", "").partition("->")
     if not arrow:
         once = (label for label in sources if label.isalpha() and sources.count(label) == 1)
-        output = "..." * ("..." in sources) + "".join(sorted(once))
+        output = _ellipsis_of(sources) + "".join(sorted(once))
     terms, operands = sources.split(","), list(inputs)
     while len(terms) == len(operands) > 2:  # The op takes two, so contract from the left.
         pair, later = ",".join(terms[:2]), "".join(terms[2:]) + output
         kept = dict.fromkeys(label for label in pair if label.isalpha() and label in later)
-        terms[:2] = ["..." * ("..." in pair) + "".join(kept)]
+        terms[:2] = [_ellipsis_of(pair) + "".join(kept)]
         operands[:2] = [run("Einsum", operands[:2], equation=f"{pair}->{terms[0]}")]
     return run("Einsum", operands, equation=f"{','.join(terms)}->{output}")
 
@@ -262,3 +262,7 @@ def band_part(input: TensorLike, num_lower: int, num_upper: int) -> Tensor:
     <Tensor int32[2, 2] on CPU:0: [[1, 0], [3, 4]]>
     """
     return run("MatrixBandPart", input, num_lower, num_upper)
+
+
+def _ellipsis_of(terms: str) -> str:
+    return "..." if "..." in terms else ""

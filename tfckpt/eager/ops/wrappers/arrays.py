@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfckpt.eager.core.as_tensor import as_tensor, constant
+from tfckpt.eager.core.as_tensor import as_tensor
+from tfckpt.eager.core.constant import constant
 from tfckpt.eager.core.dispatch import execute
 from tfckpt.eager.core.tensor import Tensor, wrap
 from tfckpt.eager.core.variables import Variable

@@ -389,7 +389,9 @@ def avg_pool2d(
 
 def _pool(op: str, x: Tensor, data_format: str | None, padding: Padding, **steps: Steps) -> Tensor:
     data_format = data_format or ("NDHWC" if len(x.shape or ()) == 5 else "NHWC")
-    return run(op + "3D" * ("D" in data_format), x, **_layout(data_format, padding, **steps))
+    if "D" in data_format:
+        op += "3D"
+    return run(op, x, **_layout(data_format, padding, **steps))
 
 
 @documented(
