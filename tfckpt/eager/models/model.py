@@ -15,6 +15,7 @@ from tfckpt.eager.core.tensor import Tensor, wrap
 from tfckpt.eager.core.variables import Variable
 from tfckpt.eager.errors import UnknownOpError
 from tfckpt.eager.graph.flatten import Work
+from tfckpt.eager.graph.graph_ops import PLACEHOLDERS
 from tfckpt.eager.graph.node_kernels import DEAD
 from tfckpt.eager.graph.plan import Plan, Planner
 from tfckpt.eager.graph.resources import Resources
@@ -114,7 +115,7 @@ class Model:
     def placeholders(self) -> dict[str, TensorSpec]:
         """The graph's own inputs. `run` can feed any other tensor as well."""
         nodes = self._planner.graph.nodes.values()
-        names = [node.name for node in nodes if node.op.startswith("Placeholder")]
+        names = [node.name for node in nodes if node.op in PLACEHOLDERS]
         with self._working():
             feeds = [self._names.feed(name, Ref(name)) for name in names]
         return {str(f.ref): TensorSpec(f.shape, f.dtype) for f in feeds if f.dtype is not None}
@@ -195,7 +196,7 @@ class Model:
             >>> tfckpt.load_model("sample_checkpoints/saved_model").save("tuned")
             'tuned'
         """
-        from tfckpt.eager.models.write import save_model
+        from tfckpt.eager.models.write import save_model  # Late: few programs need the writers.
 
         self._require_open()
         return save_model(self._file, self.variables, path, storage_options)

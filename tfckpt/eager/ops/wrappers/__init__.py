@@ -1,4 +1,7 @@
-"""The functions of `tfckpt.eager.ops`. Each only spells a call or two of `execute`."""
+"""The functions of `tfckpt.eager.ops`. Each only spells a call or two of `execute`.
+
+Start at elementwise.py, which has the shortest.
+"""
 
 from collections.abc import Sequence
 from typing import Any, TypeAlias
