@@ -7,6 +7,7 @@ from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
@@ -27,6 +28,8 @@ from tfckpt_formats.core.checkpoint import Checkpoint, collector_paused
 from tfckpt_formats.core.stored_tensor import StoredTensor
 from tfckpt_formats.errors import MissingTensorError, suggest
 from tfckpt_formats.storage import StorageOptions
+
+_MOST_SHOWN = 20  # Variables in a repr.
 
 
 class Variables(dict[str, Variable]):
@@ -74,6 +77,12 @@ class Variables(dict[str, Variable]):
             with suppress(MissingTensorError):
                 name = find(self.checkpoint, name).name
         return super().get(name, default)
+
+    def __repr__(self) -> str:
+        lines = [f"  {name!r}: {each!r}" for name, each in islice(self.items(), _MOST_SHOWN)]
+        if len(self) > _MOST_SHOWN:
+            lines.append(f"  and {len(self) - _MOST_SHOWN:,} more")
+        return "\n".join([f"<Variables: {len(self):,}", *lines]) + ">"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return dict, (dict(self),)  # The checkpoint holds open files.

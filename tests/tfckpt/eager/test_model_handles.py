@@ -48,6 +48,11 @@ def test_a_variable_that_was_left_out_is_not_found(samples):
         variables["hidden/kernel"]
 
 
+def test_many_variables_fit_a_screen():
+    lines = repr(eager.load({f"w{number}": np.zeros(2) for number in range(500)})).splitlines()
+    assert (len(lines), lines[0], lines[-1]) == (22, "<Variables: 500", "  and 480 more>")
+
+
 def test_a_name_that_variables_share_is_refused(tf, tmp_path):
     twins = tf.train.Checkpoint(a=tf.Variable(1.0, name="w"), b=tf.Variable(2.0, name="w"))
     variables = eager.load(twins.write(str(tmp_path / "twins")))
