@@ -58,6 +58,16 @@ def cli():
     return lambda *words: CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False)
 
 
+@pytest.fixture
+def scratch_ops(monkeypatch):
+    """Ops that a test registers are gone after it."""
+    from tfckpt.eager.core import dispatch
+    from tfckpt.eager.opdef import registry
+
+    monkeypatch.setattr(registry, "_OPS", registry.all_ops())
+    monkeypatch.setattr(dispatch, "_operations", {})
+
+
 def pytest_addoption(parser):
     parser.addoption(
         "--no-skips",
