@@ -129,12 +129,7 @@ class ForwardAccumulator:
     def record(
         self, operation: Differentiable, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
     ) -> None:
-        """Compute the tangents of an op that ran. `execute` calls this.
-
-        Args:
-            operation: The op, with its gradient rule.
-            inputs, outputs: Its flat tensors.
-        """
+        """Internal: compute the tangents of an op that ran."""
         tangents = [self._tangents.get(tensor) for tensor in inputs]
         if all(tangent is None for tangent in tangents):
             return

@@ -176,12 +176,7 @@ class GradientTape:
     def record(
         self, operation: Differentiable, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
     ) -> None:
-        """Note an op that ran. `execute` calls this.
-
-        Args:
-            operation: The op, with its gradient rule.
-            inputs, outputs: Its flat tensors.
-        """
+        """Internal: note an op that ran."""
         tracked = self._trace.tracked
         wanted = False
         for tensor in inputs:

@@ -42,15 +42,7 @@ class Limits:
                 raise InvalidArgumentError(f"{field.name} must be a positive int, not {value!r}")
 
     def refusal(self, limit: str, what: str) -> LimitError:
-        """Word the error for passing a limit.
-
-        Args:
-            limit: Its name, such as "max_nodes".
-            what: What passed it.
-
-        Returns:
-            The error to raise, which says how to raise the limit.
-        """
+        """Internal: the error for passing a limit, which says how to raise it."""
         way_out = option(f"--{limit.replace('_', '-')}", f"limits=tfckpt.eager.Limits({limit}=...)")
         return LimitError(
             f"{what}, past the limit {limit}={getattr(self, limit):,}. If the model is sound, "

@@ -109,14 +109,7 @@ class Operation:
             raise self.fault(error, values) from error
 
     def compute_one(self, values: Sequence[Any]) -> Tensor:
-        """`compute` and `wrap` in one, for an op with an `array_dtype`. Each call saved counts.
-
-        Args:
-            values: An array or a resource for each flat input.
-
-        Returns:
-            The one output, on the default device.
-        """
+        """Internal: `compute` and `wrap` in one, for an op with an `array_dtype`. Calls count."""
         try:
             result = QUIET.copy().run(self.kernel, *values)
             if type(result) is not ndarray or result.dtype is not self.array_dtype:
@@ -129,14 +122,7 @@ class Operation:
         return output
 
     def conform(self, result: Any) -> list[Any]:
-        """Give a kernel's result the declared dtypes.
-
-        Args:
-            result: What the kernel returned.
-
-        Returns:
-            A value for each flat output.
-        """
+        """Internal: what a kernel returned, as flat values of the declared dtypes."""
         values = self._flattened(result)
         if len(values) != len(self.output_dtypes):
             raise ValueError(f"gave {len(values)} outputs, not {len(self.output_dtypes)}")
@@ -149,14 +135,7 @@ class Operation:
         return values
 
     def expand(self, inputs: Sequence[Tensor]) -> list[Tensor]:
-        """Run a composite op, whose kernel works on tensors and calls `execute` itself.
-
-        Args:
-            inputs: A tensor for each flat input.
-
-        Returns:
-            A tensor for each flat output.
-        """
+        """Internal: run a composite op, whose kernel works on tensors and calls `execute`."""
         try:
             return self._flattened(self.kernel(*inputs))
         except KERNEL_FAULTS as error:
