@@ -9,6 +9,12 @@
 running a model does not wait for tapes and tracing. Start reading at `core/dispatch.py`.
 """
 
+from tfckpt.support.former_modules import former_module
 from tfckpt.support.lazy_exports import lazy_exports
 
 __getattr__, __dir__, __all__ = lazy_exports(__name__)
+
+# Where the pickles of tfckpt 0.1.0 look for these.
+former_module("tfckpt.eager.specs", "tfckpt.eager.opdef.specs", "TensorSpec")
+former_module("tfckpt.eager.tensor", "tfckpt.eager.core.tensor", "Tensor")
+former_module("tfckpt.eager.variables", "tfckpt.eager.core.variables", "_restored")
