@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 import click
 
+from tfckpt import Fault
 from tfckpt_cli.options import together
 from tfckpt_cli.output import count_of, on_terminal, say
-from tfckpt_formats.faults import Fault
 
 _MOST_NAMES = 20  # On a terminal; a pipe gets all.
 

@@ -4,11 +4,17 @@ from typing import Any
 
 import click
 
-from tfckpt.integrity.salvage import Salvage, salvage
+from tfckpt import Salvage, salvage
 from tfckpt_cli.findings import print_faults, print_notes
-from tfckpt_cli.options import PATH, announce, force_option, json_option, storage_option
+from tfckpt_cli.options import (
+    PATH,
+    announce,
+    force_option,
+    format_option,
+    json_option,
+    storage_option,
+)
 from tfckpt_cli.output import FINDING, count_of, print_json, print_table, progress_bar, say
-from tfckpt_formats.registry import WRITABLE
 
 
 @click.command("salvage")
@@ -20,11 +26,7 @@ from tfckpt_formats.registry import WRITABLE
     is_flag=True,
     help="Write the sound slices of an incomplete tensor as tensors, such as 'w[0:25, 0:16]'.",
 )
-@click.option(
-    "--format",
-    type=click.Choice(WRITABLE, case_sensitive=False),
-    help="The format to write. By default the suffix says; with no known one it is v2.",
-)
+@format_option()
 @force_option
 @click.option("--sync/--no-sync", default=True, help="Wait until it is on the disk (default).")
 @json_option
