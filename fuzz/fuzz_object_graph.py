@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 
 import tfckpt
-from tfckpt.reading.listing import listing
 from tfckpt_formats.core.checkpoint import OBJECT_GRAPH_KEY
 
 SAMPLE = Path(__file__).resolve().parents[1] / "sample_checkpoints" / "object"
@@ -23,6 +22,6 @@ def seeds():
 
 def exercise(data):
     source = tensors() | {OBJECT_GRAPH_KEY: data}
-    listing(source)
+    tfckpt.select(source).listing()
     stripped = tfckpt.strip_optimizer(source)
     assert tfckpt.verify(stripped).ok or not tfckpt.verify(source).ok

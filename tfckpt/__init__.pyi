@@ -6,6 +6,7 @@ from tfckpt.edits.average import average as average
 from tfckpt.edits.cast import cast as cast
 from tfckpt.edits.merge import merge as merge
 from tfckpt.edits.partition import partition as partition
+from tfckpt.edits.plan import Change as Change
 from tfckpt.edits.rename import rename as rename
 from tfckpt.edits.resize import resize as resize
 from tfckpt.edits.select import select as select, strip_optimizer as strip_optimizer
@@ -30,6 +31,7 @@ from tfckpt.integrity.salvage import Salvage as Salvage, salvage as salvage
 from tfckpt.integrity.verify import Verification as Verification, verify as verify
 from tfckpt.porting.port import port as port
 from tfckpt.porting.port_report import PortedTensor as PortedTensor, PortReport as PortReport
+from tfckpt.reading.listing import Listing as Listing, Scope as Scope
 from tfckpt.reading.load import load as load
 from tfckpt.reading.reader import (
     CheckpointReader as CheckpointReader,
@@ -39,7 +41,7 @@ from tfckpt.reading.reader import (
     load_checkpoint as load_checkpoint,
     load_variable as load_variable,
 )
-from tfckpt.writing.convert import convert as convert
+from tfckpt.writing.convert import Conversion as Conversion, convert as convert
 from tfckpt.writing.save import save as save
 from tfckpt.writing.writer import CheckpointWriter as CheckpointWriter
 from tfckpt_formats.core.boxes import Box as Box

@@ -1,27 +1,14 @@
 """Checkpoints on a Dask cluster, for tensors that fit no single machine.
 
-embedding = tfckpt.distributed.to_dask("model.ckpt", "embedding")
-tfckpt.distributed.save("halved.ckpt", {"embedding": embedding / 2})
+    embedding = tfckpt.distributed.to_dask("model.ckpt", "embedding")
+    tfckpt.distributed.save("halved.ckpt", {"embedding": embedding / 2})
+
+Start reading at `cluster.py`, which reaches the workers. `cluster_runner.py` does the work of
+`convert` and `verify` on them, and `device.py` runs eager ops on one.
 """
 
-from typing import TYPE_CHECKING
-
+from tfckpt.support.lazy_exports import lazy_exports
 from tfckpt_formats.errors import import_extra
 
 import_extra("distributed", "dask", "Working on a cluster")
-
-from tfckpt.distributed.cluster_save import save  # noqa: E402
-from tfckpt.distributed.to_dask_array import to_dask  # noqa: E402
-
-if TYPE_CHECKING:
-    from tfckpt.distributed.device import RemoteDevice
-
-__all__ = ["RemoteDevice", "save", "to_dask"]
-
-
-def __getattr__(name: str) -> object:
-    if name != "RemoteDevice":
-        raise AttributeError(f"module 'tfckpt.distributed' has no attribute {name!r}")
-    from tfckpt.distributed import device  # Only this brings in the executor.
-
-    return device.RemoteDevice
+__getattr__, __dir__, __all__ = lazy_exports(__name__)

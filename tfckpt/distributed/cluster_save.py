@@ -41,10 +41,27 @@ def save(
 ) -> str:
     """Write Dask arrays as one V2 checkpoint. Their data never comes to this process.
 
-        tfckpt.distributed.save("model.ckpt", {"embedding": embedding, "step": numpy.int64(9)})
+    Args:
+        path: The prefix or URL to write, which every worker must reach.
+        arrays: Values by name. Each chunk of a Dask array becomes a slice. Other values are written
+            from here, as `tfckpt.save` would.
+        scheduler: A cluster's address or client. By default Dask chooses, as for `compute`.
+        sync: Whether to wait until the files are on the disk, so that they survive a power cut.
+        update_state: Make this the latest checkpoint in its folder's state file.
+        keep_last: Update the state file, and delete all but so many of the checkpoints it lists.
+        storage_options: For a URL: the credentials or endpoint, as fsspec takes them.
 
-    Other values are written from here, as `tfckpt.save` would. `scheduler` is an address or a
-    client; by default Dask chooses, as for `compute`. Returns the path to open.
+    Returns:
+        The path to open.
+
+    Raises:
+        UnsupportedError: The path's suffix is that of another format.
+        StorageError: The cluster cannot be reached, or keeps losing workers.
+
+    Example:
+        >>> embedding = tfckpt.distributed.to_dask("sample_checkpoints/v2", "embedding")
+        >>> tfckpt.distributed.save("halved.ckpt", {"embedding": embedding / 2})
+        'halved.ckpt'
     """
     target = location_of(path, storage_options)
     destination = Destination(target, None, None, sync, update_state, keep_last)

@@ -49,12 +49,23 @@ class _RemoteTensor(DeviceTensor):
 class RemoteDevice(Device):
     """Runs ops on one Dask worker, where their results stay until they are asked for.
 
-        with RemoteDevice(client, worker):
-            product = eager.ops.matmul(a, b)
-        product.numpy()
+    Ops return at once, so a failure may show only when a value is asked for. Those on variables,
+    and others with state, wait for the worker.
 
-    `worker` is an address or a name. Ops return at once, so a failure may show only when a value
-    is asked for. Those on variables, and others with state, wait for the worker.
+    Args:
+        client: A Dask client.
+        worker: The worker's address or name.
+        name: What to call the device, in place of a name of its own.
+
+    Raises:
+        DeviceError: The cluster has no such worker.
+
+    Example:
+        >>> from distributed import Client
+        >>> client = Client(n_workers=1, processes=False, host="127.0.0.1", dashboard_address=None)
+        >>> with client, tfckpt.distributed.RemoteDevice(client, 0):
+        ...     ops.add(1, 2).numpy().item()
+        3
     """
 
     holds_resources = True

@@ -26,11 +26,24 @@ def to_dask(
     verify: bool = True,
     storage_options: StorageOptions = None,
 ) -> Any:
-    """A lazy array with a chunk for each stored slice, which the worker that needs it reads.
+    """Give a stored tensor as a Dask array, whose chunks are read by the workers that need them.
 
-        norms = (to_dask("model.ckpt", "embedding") ** 2).sum(axis=1).compute()
+    Args:
+        path: A checkpoint's prefix, file, folder or URL, or a reader of one.
+        name: A key, or a variable's own name.
+        chunks: One of Dask's forms, such as "auto". By default each stored slice is a chunk.
+        verify: Whether reads check the stored checksums.
+        storage_options: For a URL: the credentials or endpoint, as fsspec takes them.
 
-    `chunks` takes Dask's forms, such as "auto", to cut a tensor whose slices are too large.
+    Returns:
+        The lazy array.
+
+    Raises:
+        NotFoundError: There is no such checkpoint or tensor.
+
+    Example:
+        >>> tfckpt.distributed.to_dask("sample_checkpoints/v2", "embedding").chunks
+        ((25, 25, 25, 25), (16,))
     """
     if not isinstance(path, CheckpointReader):
         with load_checkpoint(path, verify=verify, storage_options=storage_options) as reader:

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from functools import partial
+from numbers import Integral
 
 import numpy as np
 
 from tfckpt.reading.reader import CheckpointReader, reader_of
 from tfckpt.reading.source import Source, checkpoint_of, is_path, source_list
 from tfckpt.reading.training_folder import history
+from tfckpt.support.arguments import require_kind
 from tfckpt_formats.core.boxes import Box, Shape
 from tfckpt_formats.core.checkpoint import Checkpoint, is_bookkeeping
 from tfckpt_formats.core.read_plan import Array
 from tfckpt_formats.core.slices import ComputedSlice
 from tfckpt_formats.core.stored_tensor import StoredTensor
-from tfckpt_formats.errors import InvalidArgumentError, some_of
+from tfckpt_formats.errors import InvalidArgumentError, option, some_of
 from tfckpt_formats.storage import PathLike, StorageOptions, location_of
 
 
@@ -25,10 +27,25 @@ def average(
     last: int | None = None,
     storage_options: StorageOptions = None,
 ) -> CheckpointReader:
-    """The mean of the floats, summed wide and kept in their dtypes; the rest is the last one's.
+    """Average the floats of checkpoints of one model. The other tensors are the last one's.
 
-    tfckpt.average(["a.ckpt", "b.ckpt"])
-    tfckpt.average("runs/bert", last=5)
+    The sums are made in a wider dtype, and each result has its tensor's own.
+
+    Args:
+        sources: Two or more paths, readers or mappings of arrays; or one training folder.
+        last: How many of that folder's latest checkpoints to average.
+        storage_options: For a URL: the credentials or endpoint, as fsspec takes them.
+
+    Returns:
+        A reader of the result, for `save`, `load` or another edit.
+
+    Raises:
+        InvalidArgumentError: There are too few, or they differ in names, dtypes or shapes.
+
+    Example:
+        >>> mean = tfckpt.average("sample_checkpoints/v2", last=2)
+        >>> tfckpt.save("mean.ckpt", mean)
+        'mean.ckpt'
     """
     checkpoints = _checkpoints(sources, last, storage_options)
     newest = checkpoints[-1]
@@ -44,6 +61,7 @@ def _checkpoints(
     sources: Iterable[Source] | PathLike, last: int | None, storage_options: StorageOptions
 ) -> list[Checkpoint]:
     given = source_list(sources)
+    require_kind("last", last, Integral | None, "5")
     if len(given) == 1 and last is not None and is_path(given[0]):
         steps = history(location_of(given[0], storage_options))
         if not 1 <= last <= len(steps):
@@ -54,7 +72,8 @@ def _checkpoints(
         return [step.open_sound() for step in steps[-last:]]
     if last is not None or len(given) < 2:
         raise InvalidArgumentError(
-            "to average, give two or more checkpoints, or a folder and --last N"
+            "to average, give two or more checkpoints, or a folder and "
+            + option("--last N", "last=N")
         )
     return [checkpoint_of(source, storage_options=storage_options) for source in given]
 

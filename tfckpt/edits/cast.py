@@ -17,7 +17,7 @@ from tfckpt_formats.core.read_plan import Array
 from tfckpt_formats.core.slices import CHUNK_BYTES, ComputedSlice, StoredSlice
 from tfckpt_formats.core.stored_tensor import StoredTensor
 from tfckpt_formats.dtypes import DType, as_dtype
-from tfckpt_formats.errors import InvalidArgumentError, some_of
+from tfckpt_formats.errors import InvalidArgumentError, option, some_of
 from tfckpt_formats.storage import StorageOptions
 
 # One dtype for all floats, or a dtype by glob; the glob None also means all floats.
@@ -31,12 +31,27 @@ def cast(
     allow_overflow: bool = False,
     storage_options: StorageOptions = None,
 ) -> CheckpointReader:
-    """Give all floats a dtype, or each glob's tensors their own. Later globs win.
+    """Change the dtype of all floats, or of the tensors that globs match.
 
-        tfckpt.cast("model.ckpt", "float16")
-        tfckpt.cast("model.ckpt", {"*/kernel": "bfloat16", "global_step": "int32"})
+    Args:
+        source: A checkpoint's prefix, file, folder or URL; a reader; or arrays by name.
+        dtypes: One dtype for all floats, or a dtype by glob, where later globs win. With a float
+            dtype, a glob that matches floats leaves integers such as step counters alone.
+        allow_overflow: Cast even values that the new dtype cannot hold. Without it, reading such a
+            value raises `InvalidArgumentError`.
+        storage_options: For a URL: the credentials or endpoint, as fsspec takes them.
 
-    Reading a value that the new dtype cannot hold raises, unless `allow_overflow`.
+    Returns:
+        A reader of the result, for `save`, `load` or another edit.
+
+    Raises:
+        NotFoundError: A glob matches nothing.
+        InvalidArgumentError: A tensor is not of numbers, or would lose its imaginary part.
+
+    Example:
+        >>> half = tfckpt.cast("sample_checkpoints/v2", {"*/kernel": "float16"})
+        >>> half["hidden/kernel"].dtype.name
+        'float16'
     """
     checkpoint = checkpoint_of(source, storage_options=storage_options)
     targets: dict[str, DType] = {}
@@ -76,10 +91,12 @@ class _Caster:
     def values(self, values: Array, dtype: DType) -> Array:
         result = _converted(values, dtype)
         if not self._allow_overflow and _overflows(values, result, dtype):
+            wider = option("--cast 'NAME=float32'", "{NAME: 'float32'}")
+            accept = option("--allow-overflow", "allow_overflow=True")
             raise InvalidArgumentError(
                 f"{self._source.path}: the cast would overflow in {some_of(self._overflowing())}: "
                 f"some values do not fit {dtype}. Give those a wider dtype, as in "
-                "--cast 'NAME=float32', or accept it with --allow-overflow."
+                f"{wider}, or accept it with {accept}."
             )
         return result
 

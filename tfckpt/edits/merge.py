@@ -15,9 +15,23 @@ from tfckpt_formats.storage import StorageOptions
 
 
 def merge(sources: Iterable[Source], *, storage_options: StorageOptions = None) -> CheckpointReader:
-    """One checkpoint with the tensors and slices of all: `tfckpt.merge(["part0", "part1"])`.
+    """Unite the tensors and slices of several checkpoints, such as those that workers saved apart.
 
     What several hold must be equal, which is checked here by reading it.
+
+    Args:
+        sources: Paths, readers or mappings of names to arrays.
+        storage_options: For a URL: the credentials or endpoint, as fsspec takes them.
+
+    Returns:
+        A reader of the result, for `save`, `load` or another edit.
+
+    Raises:
+        InvalidArgumentError: Two hold different values under one name, or slices that overlap.
+
+    Example:
+        >>> sorted(tfckpt.merge([{"a": np.zeros(2)}, {"b": np.ones(3)}]))
+        ['a', 'b']
     """
     given = source_list(sources)
     if not given:

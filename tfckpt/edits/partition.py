@@ -7,6 +7,7 @@ from typing import TypeAlias
 from tfckpt.names.globs import matching
 from tfckpt.reading.reader import CheckpointReader, reader_of
 from tfckpt.reading.source import Source, checkpoint_of
+from tfckpt.support.arguments import by_name
 from tfckpt_formats.core.boxes import Box, split_evenly
 from tfckpt_formats.core.stored_tensor import StoredTensor, WindowSlice
 from tfckpt_formats.errors import InvalidArgumentError, some_of
@@ -20,13 +21,28 @@ Partitions: TypeAlias = Mapping[str, int | str | tuple[int, int]]
 def partition(
     source: Source, partitions: Partitions, *, storage_options: StorageOptions = None
 ) -> CheckpointReader:
-    """Cut each glob's tensors into slices sized as TensorFlow's partitioners do. 1 joins.
+    """Cut tensors into slices, sized as TensorFlow's partitioners do, or join them.
 
-    tfckpt.partition("model.ckpt", {"embedding*": 8, "softmax/kernel": (4, 1)})
+    Args:
+        source: A checkpoint's prefix, file, folder or URL; a reader; or arrays by name.
+        partitions: By glob, a count of slices along axis 0, or a count and an axis. 1 joins.
+        storage_options: For a URL: the credentials or endpoint, as fsspec takes them.
+
+    Returns:
+        A reader of the result, for `save`, `load` or another edit.
+
+    Raises:
+        NotFoundError: A glob matches nothing.
+        InvalidArgumentError: No tensor that a glob matches has that axis.
+
+    Example:
+        >>> cut = tfckpt.partition("sample_checkpoints/v2", {"embedding*": 8, "*/kernel": (2, 1)})
+        >>> len(cut["embedding"].slices)
+        8
     """
     checkpoint = checkpoint_of(source, storage_options=storage_options)
     tensors = dict(checkpoint.tensors)
-    for glob, spec in partitions.items():
+    for glob, spec in checked_partitions(partitions).items():
         count, axis = _parsed(glob, spec)
         matched = [checkpoint.tensors[key] for key in matching(checkpoint, glob)]
         fitting = [
@@ -42,6 +58,10 @@ def partition(
             )
         tensors |= {tensor.name: _cut(tensor, count, axis) for tensor in fitting}
     return reader_of(checkpoint.holding(tensors.values()))
+
+
+def checked_partitions(partitions: object) -> dict[str, object]:
+    return by_name("partitions", partitions, "{'embedding': 4}, or {'kernel': (4, 1)} for axis 1")
 
 
 def _parsed(glob: str, spec: object) -> tuple[int, int]:

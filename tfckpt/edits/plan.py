@@ -19,9 +19,22 @@ from tfckpt_formats.core.stored_tensor import StoredTensor
 
 @dataclass(frozen=True)
 class Change:
-    name: str  # In the source.
-    new_name: str | None  # None if it is left out.
-    edits: list[str]  # In words, such as "float32 -> float16".
+    """What `convert` did to one tensor.
+
+    Attributes:
+        name: Its name in the source.
+        new_name: Its name in the result, or None if it is left out.
+        edits: The changes in words.
+
+    Example:
+        >>> done = tfckpt.convert("sample_checkpoints/v2", "half.npz", cast="float16")
+        >>> done["embedding"]
+        Change(name='embedding', new_name='embedding', edits=['float32 -> float16'])
+    """
+
+    name: str
+    new_name: str | None
+    edits: list[str]
 
 
 @dataclass(frozen=True)
@@ -75,7 +88,11 @@ class EditPlan:
             new = outcomes.get(key)
             if new is None:
                 changes.append(Change(key, None, ["left out"]))
-            elif edits := ["takes its moving average"] * (key in averaged) + _differences(old, new):
+                continue
+            edits = _differences(old, new)
+            if key in averaged:
+                edits.insert(0, "takes its moving average")
+            if edits:
                 changes.append(Change(key, new.name, edits))
         return changes
 
@@ -98,9 +115,13 @@ def _by_old_names(
 def _differences(old: StoredTensor, new: StoredTensor) -> list[str]:
     if new is old:
         return []
-    edits = [f"renamed to {new.name}"] * (new.name != old.name)
-    edits += [f"{old.dtype} -> {new.dtype}"] * (new.dtype is not old.dtype)
-    edits += [f"{list(old.shape)} -> {list(new.shape)}"] * (new.shape != old.shape)
+    edits = []
+    if new.name != old.name:
+        edits.append(f"renamed to {new.name}")
+    if new.dtype is not old.dtype:
+        edits.append(f"{old.dtype} -> {new.dtype}")
+    if new.shape != old.shape:
+        edits.append(f"{list(old.shape)} -> {list(new.shape)}")
     if len(new.slices) != len(old.slices) or (new.shape == old.shape and new.boxes != old.boxes):
         edits.append(f"{len(old.slices)} -> {len(new.slices)} slices")
     return edits

@@ -9,6 +9,7 @@ from tfckpt.names.graph_rewriting import with_graph
 from tfckpt.names.object_paths import Move, move_objects
 from tfckpt.reading.reader import CheckpointReader, reader_of
 from tfckpt.reading.source import Source, checkpoint_of
+from tfckpt.support.arguments import wrong_kind
 from tfckpt_formats.core.checkpoint import OBJECT_GRAPH_KEY, Checkpoint
 from tfckpt_formats.core.object_graph import ATTRIBUTES, ObjectGraph
 from tfckpt_formats.errors import InvalidArgumentError, MissingTensorError, some_of, suggest
@@ -20,24 +21,46 @@ Renames: TypeAlias = Mapping[str, str] | Iterable[tuple[str, str]]
 def rename(
     source: Source, renames: Renames, *, storage_options: StorageOptions = None
 ) -> CheckpointReader:
-    """Apply each regular expression and replacement to every key in turn, as `re.sub` does.
-
-        tfckpt.rename("model.ckpt", {r"^layer_(\\d+)/": r"block_\\1/"})
+    """Rename keys by regular expressions, and move the objects of the object graph to match.
 
     Object-based keys that lose their `/.ATTRIBUTES/` part make the checkpoint name-based.
+
+    Args:
+        source: A checkpoint's prefix, file, folder or URL; a reader; or arrays by name.
+        renames: Patterns with their replacements, each applied to every key in turn by `re.sub`.
+        storage_options: For a URL: the credentials or endpoint, as fsspec takes them.
+
+    Returns:
+        A reader of the result, for `save`, `load` or another edit.
+
+    Raises:
+        NotFoundError: A pattern matches nothing.
+        InvalidArgumentError: A pattern is malformed, or two tensors would get one name.
+
+    Example:
+        >>> "dense/kernel" in tfckpt.rename("sample_checkpoints/v2", {"^hidden/": "dense/"})
+        True
     """
     checkpoint = checkpoint_of(source, storage_options=storage_options)
     return reader_of(renamed(checkpoint, substituted(checkpoint, renames)))
 
 
+def checked_renames(keyword: str, renames: Renames | None) -> list[tuple[str, str]]:
+    given = renames.items() if isinstance(renames, Mapping) else renames or ()
+    pairs = list(given) if isinstance(given, Iterable) else [given]
+    if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
+        raise wrong_kind(keyword, renames, "{'^old/': 'new/'}")
+    return pairs
+
+
 def substituted(checkpoint: Checkpoint, renames: Renames) -> dict[str, str]:
     """The new name of each key."""
     names = {key: key for key in checkpoint.tensors if key != OBJECT_GRAPH_KEY}
-    for pattern, replacement in renames.items() if isinstance(renames, Mapping) else renames:
+    for pattern, replacement in checked_renames("renames", renames):
         try:
             expression = re.compile(pattern)
             results = {key: expression.subn(replacement, name) for key, name in names.items()}
-        except (re.error, IndexError) as error:
+        except (re.error, IndexError, TypeError) as error:
             raise InvalidArgumentError(
                 f"cannot rename {pattern!r} to {replacement!r}: {error}"
             ) from None

@@ -14,26 +14,43 @@ from tfckpt.names.optimizer_state import optimizer_keys
 from tfckpt.names.slots import companions
 from tfckpt.reading.reader import CheckpointReader, reader_of
 from tfckpt.reading.source import Source, checkpoint_of
+from tfckpt.support.arguments import by_name, wrong_kind
 from tfckpt_formats.core.boxes import Box, split_evenly
 from tfckpt_formats.core.read_plan import Array
 from tfckpt_formats.core.slices import CHUNK_BYTES, ComputedSlice, chunk_boxes
 from tfckpt_formats.core.stored_tensor import StoredTensor
-from tfckpt_formats.errors import InvalidArgumentError, some_of
+from tfckpt_formats.errors import InvalidArgumentError, option, some_of
 from tfckpt_formats.storage import StorageOptions
 
 
 def resize(
     source: Source, rows: Mapping[str, int], *, storage_options: StorageOptions = None
 ) -> CheckpointReader:
-    """Grow each glob's tensors to so many rows: `tfckpt.resize("m.ckpt", {"embedding": 32000})`.
+    """Add rows to tensors, as for a larger vocabulary.
 
     New rows are the mean row. A weight's optimizer slots grow with it, by zeros.
+
+    Args:
+        source: A checkpoint's prefix, file, folder or URL; a reader; or arrays by name.
+        rows: By glob, the number of rows to have.
+        storage_options: For a URL: the credentials or endpoint, as fsspec takes them.
+
+    Returns:
+        A reader of the result, for `save`, `load` or another edit.
+
+    Raises:
+        NotFoundError: A glob matches nothing.
+        InvalidArgumentError: A tensor has more rows than that, or none, or is not of numbers.
+
+    Example:
+        >>> tfckpt.resize("sample_checkpoints/v2", {"embedding": 120})["embedding/Adam"].shape
+        (120, 16)
     """
     checkpoint = checkpoint_of(source, storage_options=storage_options)
     tensors = dict(checkpoint.tensors)
     wanted = {
-        key: operator.index(count)
-        for glob, count in rows.items()
+        key: count
+        for glob, count in checked_rows("rows", rows).items()
         for key in matching(checkpoint, glob)
     }
     zeroed, unclear = optimizer_keys(checkpoint), []
@@ -48,11 +65,20 @@ def resize(
     if unclear:
         raise InvalidArgumentError(
             f"{checkpoint.path}: it does not say whether {some_of(unclear)} belong to a resized "
-            "weight or to another of that shape. Give each its rows too, or --strip-optimizer."
+            "weight or to another of that shape. Give each its rows too, or strip the "
+            f"optimizer ({option('--strip-optimizer', 'strip_optimizer')})."
         )
     for key, count in wanted.items():
         tensors[key] = _grown(tensors[key], count, key in zeroed)
     return reader_of(checkpoint.holding(tensors.values()))
+
+
+def checked_rows(keyword: str, rows: object) -> dict[str, int]:
+    example = "{'embedding': 32000}"
+    try:
+        return {glob: operator.index(n) for glob, n in by_name(keyword, rows, example).items()}
+    except TypeError:
+        raise wrong_kind(keyword, rows, example) from None
 
 
 def _grown(tensor: StoredTensor, rows: int, with_zeros: bool) -> StoredTensor:

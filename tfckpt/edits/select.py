@@ -23,9 +23,22 @@ def select(
     exclude: Globs = None,
     storage_options: StorageOptions = None,
 ) -> CheckpointReader:
-    """The tensors that match: `tfckpt.select("model.ckpt", exclude="head/*")`.
+    """Keep some tensors. The object graph stays, pruned to fit, unless `exclude` matches it.
 
-    The object graph stays, pruned to fit, unless `exclude` matches it.
+    Args:
+        source: A checkpoint's prefix, file, folder or URL; a reader; or arrays by name.
+        include, exclude: A glob or several, held against keys and variable names. `*` crosses `/`.
+        storage_options: For a URL: the credentials or endpoint, as fsspec takes them.
+
+    Returns:
+        A reader of the result, for `save`, `load` or another edit.
+
+    Raises:
+        NotFoundError: A glob matches nothing.
+
+    Example:
+        >>> list(tfckpt.select("sample_checkpoints/v2", include="embedding*", exclude="*/Adam*"))
+        ['embedding']
     """
     checkpoint = checkpoint_of(source, storage_options=storage_options)
     include = listed(include)
@@ -35,7 +48,23 @@ def select(
 
 
 def strip_optimizer(source: Source, *, storage_options: StorageOptions = None) -> CheckpointReader:
-    """The checkpoint without optimizer state: `tfckpt.strip_optimizer("model.ckpt")`."""
+    """Leave out optimizer state, which only further training needs.
+
+    Args:
+        source: A checkpoint's prefix, file, folder or URL; a reader; or arrays by name.
+        storage_options: For a URL: the credentials or endpoint, as fsspec takes them.
+
+    Returns:
+        A reader of the result, for `save`, `load` or another edit.
+
+    Raises:
+        NotFoundError: There is no checkpoint at the path.
+        DataLossError: The checkpoint is damaged.
+
+    Example:
+        >>> "embedding/Adam" in tfckpt.strip_optimizer("sample_checkpoints/v2")
+        False
+    """
     checkpoint = checkpoint_of(source, storage_options=storage_options)
     state, graph = optimizer_keys(checkpoint), checkpoint.object_graph
     weights = [tensor for key, tensor in checkpoint.tensors.items() if key not in state]

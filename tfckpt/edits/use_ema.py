@@ -9,9 +9,24 @@ from tfckpt_formats.storage import StorageOptions
 
 
 def use_ema(source: Source, *, storage_options: StorageOptions = None) -> CheckpointReader:
-    """Give each weight that has a moving average that value: `tfckpt.use_ema("model.ckpt")`.
+    """Give each weight that has a moving average that value.
 
     Name-based averages are then left out. Those of an optimizer object stay with its state.
+
+    Args:
+        source: A checkpoint's prefix, file, folder or URL; a reader; or arrays by name.
+        storage_options: For a URL: the credentials or endpoint, as fsspec takes them.
+
+    Returns:
+        A reader of the result, for `save`, `load` or another edit.
+
+    Raises:
+        NotFoundError: The checkpoint holds no moving averages.
+
+    Example:
+        >>> smooth = tfckpt.use_ema("sample_checkpoints/v2")
+        >>> "hidden/bias/ExponentialMovingAverage" in smooth
+        False
     """
     checkpoint = checkpoint_of(source, storage_options=storage_options)
     averages = moving_averages(checkpoint, strict=True)

@@ -4,8 +4,10 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from fnmatch import translate
+from functools import cached_property
 from typing import Literal, TypeAlias
 
+from tfckpt.support.arguments import texts
 from tfckpt_formats.core.checkpoint import Checkpoint
 from tfckpt_formats.core.object_graph import VARIABLE_VALUE
 from tfckpt_formats.core.stored_tensor import StoredTensor
@@ -40,8 +42,8 @@ def variable_names(checkpoint: Checkpoint) -> dict[str, str]:
     }
 
 
-def listed(globs: Globs) -> list[str]:
-    return [globs] if isinstance(globs, str) else list(globs or ())
+def listed(globs: Globs, keyword: str = "include") -> list[str]:
+    return texts(keyword, globs, "'encoder/*', or a list of globs")
 
 
 def matcher(glob: str) -> Callable[[str], bool]:
@@ -81,7 +83,9 @@ def selected(
     """
     wanted = {key for glob in listed(include) for key in matching(checkpoint, glob)}
     unwanted = {
-        key for glob in listed(exclude) for key in matching(checkpoint, glob, required=strict)
+        key
+        for glob in listed(exclude, "exclude")
+        for key in matching(checkpoint, glob, required=strict)
     }
     return [
         tensor
@@ -90,22 +94,46 @@ def selected(
     ]
 
 
+class AmbiguousNameError(MissingTensorError, InvalidArgumentError):
+    """Several variables have this name, so no tensor is found by it."""
+
+
+class NameFinder:
+    """Finds a tensor by its key or by its variable's own name, with or without `:0`."""
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        self._checkpoint = checkpoint
+
+    @cached_property
+    def _keys_by_variable(self) -> dict[str, list[str]]:
+        keys = defaultdict(list)
+        for key, variable in variable_names_if_readable(self._checkpoint).items():
+            keys[variable].append(key)
+        return dict(keys)
+
+    def keys(self, name: str) -> list[str]:
+        """The keys that a name may mean."""
+        bare = name.removesuffix(":0")
+        for key in (name, bare, bare + VARIABLE_VALUE):
+            if key in self._checkpoint.tensors:
+                return [key]
+        return self._keys_by_variable.get(bare, [])
+
+    def tensor(self, name: str) -> StoredTensor:
+        keys, path = self.keys(name), self._checkpoint.path
+        if len(keys) > 1:
+            raise AmbiguousNameError(
+                f"{path}: several variables are named {name!r}. Use a key: {some_of(keys)}."
+            )
+        if not keys:
+            hint = suggest(name, [*self._keys_by_variable, *self._checkpoint.tensors])
+            hint = hint or " `tfckpt ls` lists the names."
+            raise MissingTensorError(f"{path}: there is no tensor {name!r}.{hint}")
+        return self._checkpoint.tensors[keys[0]]
+
+
 def find(checkpoint: Checkpoint, name: str) -> StoredTensor:
-    """The tensor of a key, or of a variable name, with or without `:0`."""
-    if name in checkpoint.tensors:
-        return checkpoint.tensors[name]
-    known, bare = variable_names_if_readable(checkpoint), name.removesuffix(":0")
-    spellings = (bare, bare + VARIABLE_VALUE)
-    keys = [key for key in spellings if key in checkpoint.tensors]
-    keys = keys or [key for key, variable in known.items() if variable == bare]
-    if len(keys) > 1:
-        raise InvalidArgumentError(
-            f"{checkpoint.path}: several variables are named {name!r}. Use a key: {some_of(keys)}."
-        )
-    if not keys:
-        hint = suggest(name, [*known.values(), *checkpoint.tensors]) or " `tfckpt ls` lists them."
-        raise MissingTensorError(f"{checkpoint.path}: there is no tensor {name!r}.{hint}")
-    return checkpoint.tensors[keys[0]]
+    return NameFinder(checkpoint).tensor(name)
 
 
 def names_for(checkpoint: Checkpoint, keys: Iterable[str], names: Names) -> dict[str, str]:

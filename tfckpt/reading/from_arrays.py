@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tfckpt.reading.keep_layout import updated
 from tfckpt_formats import dtypes
 from tfckpt_formats.core.checkpoint import Checkpoint, is_bookkeeping
 from tfckpt_formats.core.read_plan import Array
@@ -32,8 +33,6 @@ def checkpoint_of_values(values: Mapping[str, Any]) -> Checkpoint:
         if not origins:
             return Checkpoint(tensors, "the given tensors")
         source = next(iter(origins.values()))[0]
-    from tfckpt.reading.keep_layout import updated
-
     keys = {name: key for name, (checkpoint, key) in origins.items() if checkpoint is source}
     if hasattr(values, "checkpoint"):
         return updated(source, tensors, keys, going_back=keys, whole=True)

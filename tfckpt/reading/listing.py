@@ -7,8 +7,8 @@ from itertools import product
 
 from tfckpt.names.globs import selected, variable_names_if_readable
 from tfckpt.names.optimizer_state import optimizer_keys
-from tfckpt.reading.source import Source, checkpoint_of
 from tfckpt_formats.core.boxes import Box
+from tfckpt_formats.core.checkpoint import Checkpoint
 from tfckpt_formats.core.object_graph import VARIABLE_VALUE
 from tfckpt_formats.core.read_plan import Array, ReadPlan
 from tfckpt_formats.core.slices import allocate
@@ -21,12 +21,23 @@ _EDGE = 3  # What NumPy prints of each end of a long axis.
 
 @dataclass
 class Scope:
-    """The tensors whose names start alike. A name can be both a tensor and a scope."""
+    """The tensors whose names start alike. A name can be both a tensor and a scope.
+
+    Attributes:
+        label: Its own part of the names.
+        nbytes, count: The size and the number of the tensors in it.
+        inner: The scopes directly inside it, by label.
+
+    Example:
+        >>> root = tfckpt.load_checkpoint("sample_checkpoints/v2").listing().scopes()
+        >>> root.inner["hidden"].count
+        8
+    """
 
     label: str
     nbytes: int = 0
     count: int = 0
-    inner: dict[str, Scope] = field(default_factory=dict)
+    inner: dict[str, Scope] = field(default_factory=dict, repr=False)
 
     @property
     def children(self) -> list[Scope]:
@@ -45,13 +56,35 @@ class Scope:
 
 @dataclass(frozen=True)
 class Listing:
+    """What `reader.listing()` gives.
+
+    Attributes:
+        path, format: Those of the checkpoint.
+        tensors: The lazy tensors, in order.
+        variables: The variables' own names by key, in an object-based checkpoint.
+        optimizer: The keys of optimizer state.
+
+    Example:
+        >>> found = tfckpt.load_checkpoint("sample_checkpoints/v2").listing()
+        >>> "embedding/Adam" in found.optimizer
+        True
+    """
+
     path: str
     format: str
     tensors: list[StoredTensor]
-    variables: dict[str, str]  # The variables' own names, by key.
-    optimizer: set[str]  # The keys of optimizer state.
+    variables: dict[str, str]
+    optimizer: set[str]
+
+    def __repr__(self) -> str:
+        return f"<Listing of {self.path!r}: {self.format}, {len(self.tensors):,} tensors>"
 
     def scopes(self) -> Scope:
+        """Group the tensors by the parts of their names, as `tfckpt ls --tree` does.
+
+        Returns:
+            The scope that holds all others.
+        """
         root = Scope("")
         for tensor in self.tensors:
             scope = root
@@ -63,8 +96,7 @@ class Listing:
         return root
 
 
-def listing(source: Source, glob: str | None = None, *, by_size: bool = False) -> Listing:
-    checkpoint = checkpoint_of(source)
+def listing(checkpoint: Checkpoint, glob: str | None = None, *, by_size: bool = False) -> Listing:
     tensors = sorted(selected(checkpoint, glob, None), key=lambda tensor: tensor.name)
     if by_size:
         tensors.sort(key=lambda tensor: -tensor.nbytes)

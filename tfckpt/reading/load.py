@@ -22,12 +22,29 @@ def load(
     verify: bool = True,
     storage_options: StorageOptions = None,
 ) -> dict[str, Array]:
-    """Read a checkpoint into arrays, in parallel.
-
-        weights = tfckpt.load("model.ckpt", exclude="*/Adam*", names="variable")
+    """Read a checkpoint into NumPy arrays, in parallel.
 
     Variants and TensorFlow's bookkeeping strings are left out unless `include` names them.
-    With `mmap`, arrays are read-only, and views of the file wherever it holds them in one piece.
+
+    Args:
+        path: A checkpoint's prefix, file, folder or URL; a reader; or arrays by name.
+        include, exclude: A glob or several, held against keys and variable names. `*` crosses `/`.
+        names: "key" for the stored keys, or "variable" for the variables' own names.
+        mmap: Give read-only arrays: views of the file, wherever it holds them in one piece.
+        verify: Whether reads check the stored checksums.
+        storage_options: For a URL: the credentials or endpoint, as fsspec takes them.
+
+    Returns:
+        The arrays by name.
+
+    Raises:
+        NotFoundError: There is no checkpoint at the path, or an `include` matches nothing.
+        DataLossError: The checkpoint is damaged.
+
+    Example:
+        >>> weights = tfckpt.load("sample_checkpoints/v2", exclude="*/Adam*")
+        >>> weights["embedding"].shape
+        (100, 16)
     """
     with collector_paused(), opened(path, verify=verify, storage_options=storage_options) as source:
         tensors = loadable(source, include, exclude, names)

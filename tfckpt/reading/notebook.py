@@ -13,7 +13,9 @@ _NUMBERS = ("size", "slices")
 
 def table_html(checkpoint: Checkpoint) -> str:
     found = listing(checkpoint)
-    header = ["name", "dtype", "shape", *_NUMBERS, *["variable"] * bool(found.variables)]
+    header = ["name", "dtype", "shape", *_NUMBERS]
+    if found.variables:
+        header.append("variable")
 
     def row(tag: str, *cells: object) -> str:
         sides = ("right" if title in _NUMBERS else "left" for title in header)

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from operator import itemgetter
 from typing import Any, Self
 
+from tfckpt.names.globs import NameFinder
+from tfckpt.reading.listing import Listing, listing
+from tfckpt.reading.notebook import table_html
 from tfckpt_formats.core.checkpoint import Checkpoint, collector_paused
 from tfckpt_formats.core.slice_messages import decode_name, encode_name
 from tfckpt_formats.core.stored_tensor import StoredTensor
@@ -19,11 +23,24 @@ from tfckpt_formats.storage import Location, PathLike, StorageOptions, location_
 
 
 class CheckpointReader(Mapping[str, StoredTensor]):
-    """A checkpoint of any format, as a mapping of names to lazy tensors. Threads may share it.
+    """A checkpoint of any format, as a mapping of keys to lazy tensors. Threads may share it.
 
-    with tfckpt.load_checkpoint("model.ckpt") as reader:
-        reader.get_tensor("dense/kernel")
-        reader["embedding"][100:200]
+    `reader[name]` takes a key, or a variable's own name if only one variable has it. Iterating and
+    `in` know only the keys, as TensorFlow's reader does.
+
+    Args:
+        path: A checkpoint's prefix, any of its files, its folder, or a URL of one of those.
+        verify: Whether reads check the stored checksums.
+        storage_options: For a URL: the credentials or endpoint, as fsspec takes them.
+
+    Raises:
+        NotFoundError: There is no checkpoint at the path.
+        DataLossError: The checkpoint is damaged.
+
+    Example:
+        >>> with tfckpt.CheckpointReader("sample_checkpoints/v2") as reader:
+        ...     reader["embedding"][10:20].shape
+        (10, 16)
     """
 
     _checkpoint: Checkpoint
@@ -49,25 +66,59 @@ class CheckpointReader(Mapping[str, StoredTensor]):
 
     @property
     def format(self) -> str:
+        """The name of its format, such as "v2" or "safetensors"."""
         return self._checkpoint.format
 
     def get_variable_to_shape_map(self) -> dict[str, list[int]]:
+        """List the shapes, with each partitioned variable as one.
+
+        Returns:
+            The whole shape of each key.
+        """
         with collector_paused():
             return {name: list(tensor.shape) for name, tensor in self._checkpoint.tensors.items()}
 
     def get_variable_to_dtype_map(self) -> dict[str, DType]:
+        """List the dtypes.
+
+        Returns:
+            The dtype of each key.
+        """
         return {name: tensor.dtype for name, tensor in self._checkpoint.tensors.items()}
 
     def has_tensor(self, name: str | bytes) -> bool:
+        """`name in reader`.
+
+        Args:
+            name: A key.
+
+        Returns:
+            Whether the checkpoint has it.
+        """
         return name in self
 
     def get_tensor(self, name: str | bytes) -> Any:
-        """A new array; at rank 0 a NumPy scalar, or `bytes`."""
+        """Read one tensor whole.
+
+        Args:
+            name: A key, or a variable's own name.
+
+        Returns:
+            A new array. For a scalar, a NumPy scalar or `bytes`.
+
+        Raises:
+            NotFoundError: There is no such tensor. It is a `KeyError` too.
+            DataLossError: Its data is damaged.
+        """
         value = self[name].read()
         return value if value.ndim else value[()]
 
     def debug_string(self) -> bytes:
-        """A line per tensor, as in `w (DT_FLOAT) [4,2]`."""
+        """Describe the tensors as TensorFlow's reader does.
+
+        Returns:
+            A line per tensor, as in `w (DT_FLOAT) [4,2]`.
+        """
         lines, counts_slices = [], format_of(self._checkpoint).is_slice_table
         for name, tensor in self._checkpoint.tensors.items():
             shape = ",".join(map(str, tensor.shape))
@@ -80,14 +131,40 @@ class CheckpointReader(Mapping[str, StoredTensor]):
         """Let go of the files. Arrays that were read or mapped stay valid."""
         self._checkpoint.close()
 
+    def listing(self, glob: str | None = None, *, by_size: bool = False) -> Listing:
+        """What `tfckpt ls` shows: the tensors, their variables' names and their roles.
+
+        Args:
+            glob: Only the tensors whose key or variable name matches it.
+            by_size: Put the largest first, in place of sorting by key.
+
+        Returns:
+            The listing. No tensor's values are read for it.
+        """
+        return listing(self._checkpoint, glob, by_size=by_size)
+
+    @cached_property
+    def _names(self) -> NameFinder:
+        return NameFinder(self._checkpoint)
+
     def __getitem__(self, name: str | bytes) -> StoredTensor:
-        return self._checkpoint.tensor(decode_name(name) if isinstance(name, bytes) else str(name))
+        return self._names.tensor(_as_text(name))
 
     def __contains__(self, name: object) -> bool:
-        return (decode_name(name) if isinstance(name, bytes) else name) in self._checkpoint.tensors
+        return _as_text(name) in self._checkpoint.tensors
 
     def get(self, name: str, default: Any = None) -> Any:
-        return self._checkpoint.tensors.get(name, default)
+        """`reader[name]`, with a default.
+
+        Args:
+            name: A key, or a variable's own name.
+            default: What to give if no tensor, or more than one, has that name.
+
+        Returns:
+            The lazy tensor, or the default.
+        """
+        keys = self._names.keys(_as_text(name))
+        return self._checkpoint.tensors[keys[0]] if len(keys) == 1 else default
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._checkpoint.tensors)
@@ -116,8 +193,6 @@ class CheckpointReader(Mapping[str, StoredTensor]):
         return f"<{type(self).__name__} {self.path!r}: {self.format}, {len(self):,} tensors>"
 
     def _repr_html_(self) -> str:
-        from tfckpt.reading.notebook import table_html
-
         return table_html(self._checkpoint)
 
     def _ipython_key_completions_(self) -> list[str]:
@@ -125,9 +200,22 @@ class CheckpointReader(Mapping[str, StoredTensor]):
 
 
 class TensorSliceReader(CheckpointReader):
-    """The V1 files that a pattern matches, united.
+    """A reader of the V1 files that a pattern matches, with their slices united.
 
-    reader = tfckpt.TensorSliceReader("model.ckpt-?????-of-00004")
+    Args:
+        path: One file, or a pattern such as "model.ckpt-?????-of-00004".
+        verify: Whether reads check the stored checksums.
+        storage_options: For a URL: the credentials or endpoint, as fsspec takes them.
+
+    Raises:
+        NotFoundError: There is no checkpoint at the path.
+        DataLossError: The checkpoint is damaged.
+        UnsupportedError: The checkpoint is not V1.
+
+    Example:
+        >>> with tfckpt.TensorSliceReader("sample_checkpoints/v1/model.ckpt") as reader:
+        ...     reader.get_variable_to_shape_map()["embedding"]
+        [100, 16]
     """
 
     @staticmethod
@@ -138,6 +226,10 @@ class TensorSliceReader(CheckpointReader):
                 f"{found.location}: this is {found.format}, not V1. Use tfckpt.load_checkpoint."
             )
         return found
+
+
+def _as_text(name: object) -> str:
+    return decode_name(name) if isinstance(name, bytes) else str(name)
 
 
 def reader_of(checkpoint: Checkpoint) -> CheckpointReader:
@@ -162,9 +254,24 @@ def _reopen(
 def load_checkpoint(
     path: PathLike, *, verify: bool = True, storage_options: StorageOptions = None
 ) -> CheckpointReader:
-    """Open a checkpoint by its prefix, any of its files, or its folder. No data is read yet.
+    """Open a checkpoint of any format. No tensor's values are read yet.
 
-    tfckpt.load_checkpoint("runs/bert").get_variable_to_shape_map()
+    Args:
+        path: A checkpoint's prefix, any of its files, its folder, or a URL of one of those.
+        verify: Whether reads check the stored checksums.
+        storage_options: For a URL: the credentials or endpoint, as fsspec takes them.
+
+    Returns:
+        A reader; for V1, a `TensorSliceReader`.
+
+    Raises:
+        NotFoundError: There is no checkpoint at the path.
+        DataLossError: The checkpoint is damaged.
+
+    Example:
+        >>> with tfckpt.load_checkpoint("sample_checkpoints/object") as reader:
+        ...     reader["hidden/kernel"].shape
+        (16, 32)
     """
     found = locate(location_of(path, storage_options))
     kind = TensorSliceReader if found.kind.is_slice_table else CheckpointReader
@@ -176,7 +283,23 @@ def load_checkpoint(
 def list_variables(
     path: PathLike, *, storage_options: StorageOptions = None
 ) -> list[tuple[str, list[int]]]:
-    """The sorted names and shapes: `tfckpt.list_variables("model.ckpt")`."""
+    """List what a checkpoint holds, from its index alone.
+
+    Args:
+        path: A checkpoint's prefix, any of its files, its folder, or a URL of one of those.
+        storage_options: For a URL: the credentials or endpoint, as fsspec takes them.
+
+    Returns:
+        Each key with its shape, sorted by key.
+
+    Raises:
+        NotFoundError: There is no checkpoint at the path.
+        DataLossError: The checkpoint is damaged.
+
+    Example:
+        >>> tfckpt.list_variables("sample_checkpoints/v2")[2]
+        ('embedding', [100, 16])
+    """
     found = locate(location_of(path, storage_options))
     with collector_paused():
         listed = found.kind.list_shapes(found.location)
@@ -189,18 +312,47 @@ def list_variables(
 def load_variable(
     path: PathLike, name: str | bytes, *, storage_options: StorageOptions = None
 ) -> Any:
-    """One value, by its name with or without `:0`: `tfckpt.load_variable("model.ckpt", "w")`."""
+    """Read one tensor.
+
+    Args:
+        path: A checkpoint's prefix, any of its files, its folder, or a URL of one of those.
+        name: A key, or a variable's own name, with or without `:0`.
+        storage_options: For a URL: the credentials or endpoint, as fsspec takes them.
+
+    Returns:
+        A new array. For a scalar, a NumPy scalar or `bytes`.
+
+    Raises:
+        NotFoundError: There is no such checkpoint or tensor.
+        DataLossError: The checkpoint is damaged.
+
+    Example:
+        >>> int(tfckpt.load_variable("sample_checkpoints/v2", "global_step"))
+        300
+    """
     with load_checkpoint(path, storage_options=storage_options) as reader:
-        name = decode_name(name) if isinstance(name, bytes) else name
-        return reader.get_tensor(name if name in reader else name.removesuffix(":0"))
+        return reader.get_tensor(name)
 
 
 def latest_checkpoint(
     folder: PathLike, latest_filename: str | None = None, *, storage_options: StorageOptions = None
 ) -> str | None:
-    """The path of a folder's latest checkpoint, or None: `tfckpt.latest_checkpoint("runs/a")`.
+    """Find the checkpoint that a folder's state file names or, with no state file, its last step.
 
-    It is the one that the state file names or, with no state file, the highest step.
+    Args:
+        folder: A training folder, or its URL.
+        latest_filename: The name of the state file, if it is not "checkpoint".
+        storage_options: For a URL: the credentials or endpoint, as fsspec takes them.
+
+    Returns:
+        The checkpoint's path, or None if the folder has none.
+
+    Raises:
+        InvalidArgumentError: The folder holds several runs, and nothing says which is meant.
+
+    Example:
+        >>> tfckpt.latest_checkpoint("sample_checkpoints/v2")
+        'sample_checkpoints...model.ckpt-300'
     """
     try:
         found = latest_in(location_of(folder, storage_options), latest_filename or STATE_FILE)

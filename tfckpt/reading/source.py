@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any, TypeAlias, TypeGuard
 
 from tfckpt.reading.reader import CheckpointReader
+from tfckpt.support.arguments import require_kind
 from tfckpt_formats.core.checkpoint import Checkpoint
 from tfckpt_formats.discovery.locate import locate
 from tfckpt_formats.storage import PathLike, StorageOptions, location_of
@@ -24,6 +25,7 @@ def source_list(sources: Iterable[Source] | Source) -> list[Source]:
     """A lone source as a list of one. Iterating over it would give letters or names."""
     if isinstance(sources, str | bytes | os.PathLike | Mapping | Checkpoint):
         return [sources]
+    require_kind("sources", sources, Iterable, "['a.ckpt', 'b.ckpt']")
     return list(sources)
 
 

@@ -1,7 +1,7 @@
 """Refusing an argument of the wrong kind, by showing the right form."""
 
 import reprlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 from tfckpt_formats.errors import InvalidArgumentError
@@ -19,13 +19,15 @@ def require_kind(keyword: str, value: object, kinds: Any, example: str) -> None:
         raise wrong_kind(keyword, value, example)
 
 
-def by_name(keyword: str, value: object, example: str) -> dict[str, Any]:
-    """A mapping of names or globs to settings. None is an empty one."""
-    if value is None:
-        return {}
-    if not isinstance(value, Mapping) or not all(isinstance(key, str) for key in value):
+def by_name(keyword: str, value: Any, example: str) -> dict[str, Any]:
+    """A mapping of names or globs to settings, or its pairs. None is an empty one."""
+    try:
+        mapping = dict(value or {})
+    except (TypeError, ValueError):
+        raise wrong_kind(keyword, value, example) from None
+    if not all(isinstance(key, str) for key in mapping):
         raise wrong_kind(keyword, value, example)
-    return dict(value)
+    return mapping
 
 
 def texts(keyword: str, value: object, example: str) -> list[str]:

@@ -7,11 +7,9 @@ from typing import TypeVar
 
 from tfckpt.support.progress import Progress
 from tfckpt_formats import limits
-from tfckpt_formats.core.file_slice import FileSlice
 from tfckpt_formats.core.stored_tensor import StoredTensor
 from tfckpt_formats.errors import CheckpointError
 from tfckpt_formats.storage import File
-from tfckpt_formats.v2.encoded_slice import EncodedSlice
 
 Item = TypeVar("Item")
 
@@ -49,9 +47,9 @@ def require_bounded(tensors: Iterable[StoredTensor]) -> None:
         for part in tensor.slices:
             # A slice that is missing or cut off will be refused by itself, and cheaply.
             with suppress(CheckpointError):
-                if isinstance(part, FileSlice | EncodedSlice) and part.size:
+                if (claim := part._claim()) and claim[1]:
                     part.check()
-                    claimed[part.file] += part.size
+                    claimed[claim[0]] += claim[1]
     for file, total in claimed.items():
         what = f"{file.path}: the number of bytes that its entries claim together"
         limits.require_within(total, limits.most_expanded(file.size), what)

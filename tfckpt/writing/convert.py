@@ -7,15 +7,21 @@ from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from tfckpt.edits.cast import Casts
+from tfckpt.edits.partition import Partitions, checked_partitions
 from tfckpt.edits.plan import Change, EditPlan
+from tfckpt.edits.rename import Renames, checked_renames
+from tfckpt.edits.resize import checked_rows
 from tfckpt.edits.select import select
 from tfckpt.names.globs import Globs, Names, listed
 from tfckpt.reading.reader import load_checkpoint
 from tfckpt.reading.source import Source, checkpoint_of, is_path
 from tfckpt.support.progress import Progress
+from tfckpt.support.results import ByName
 from tfckpt.writing.restorability import cautions, require_saved_model_loads
+from tfckpt.writing.runner import runner_for
 from tfckpt.writing.save import Destination
 from tfckpt_formats.core.checkpoint import Checkpoint, is_bookkeeping
 from tfckpt_formats.discovery.locate import Found, locate
@@ -23,15 +29,26 @@ from tfckpt_formats.errors import CheckpointError, InvalidArgumentError
 from tfckpt_formats.registry import WRITABLE
 from tfckpt_formats.storage import Location, PathLike, StorageOptions, location_of
 
-if TYPE_CHECKING:
-    from tfckpt.edits.cast import Casts
-    from tfckpt.edits.partition import Partitions
-    from tfckpt.edits.rename import Renames
 
+@dataclass(frozen=True, repr=False)
+class Conversion(ByName[Change]):
+    """What `convert` did or, in a dry run, would do. `done[name]` is a source tensor's `Change`.
 
-@dataclass(frozen=True)
-class Conversion:
-    """What `convert` did or, in a dry run, would do."""
+    Attributes:
+        source: The checkpoint that was read.
+        path, format: The path to open the result by, and its format.
+        written: False for a dry run.
+        tensors: How many the result has.
+        bytes_before, bytes_after: The size of the tensors in the source and in the result.
+        changes: One for each tensor that was changed or left out.
+        skipped: The tensors that the format cannot hold, each with the reason.
+        notes: What else to know of the result, in sentences.
+
+    Example:
+        >>> done = tfckpt.convert("sample_checkpoints/v2", "model.npz", strip_optimizer=True)
+        >>> done.tensors, done["embedding/Adam"].edits
+        (10, ['left out'])
+    """
 
     source: str
     path: str
@@ -41,8 +58,13 @@ class Conversion:
     bytes_before: int
     bytes_after: int
     changes: list[Change]
-    skipped: dict[str, str]  # The tensors that the format cannot hold, and why.
+    skipped: dict[str, str]
     notes: list[str]
+
+    _absent = "no tensor {!r} was changed or left out."
+
+    def _rows_by_name(self) -> dict[str, Change]:
+        return {change.name: change for change in self.changes}
 
 
 def convert(
@@ -73,21 +95,58 @@ def convert(
 ) -> Conversion:
     """Write a checkpoint in another format, or edited. It streams, and appears in one step.
 
-        tfckpt.convert("runs/bert", "bert.safetensors", strip_optimizer=True, cast="bfloat16")
+    Each edit is also a function of its own, whose help says more.
 
-    The options are the flags of `tfckpt convert`; each edit is also a function of its own.
+    Args:
+        src: A checkpoint's prefix, file, folder or URL; a reader; or arrays by name.
+        dst: The path or URL to write. With `force`, it may be the source itself.
+        format: "v2", "v1", "safetensors", "npz", "hdf5" or "torch". By default the suffix chooses,
+            and a path with no known suffix is a V2 prefix.
+        max_shard_size: The most that one file holds, in bytes or as in "2GB".
+        include, exclude: Globs of the tensors to keep, and to leave out.
+        names: "key" for the stored keys, or "variable" for the variables' own names.
+        rename: Regular expressions with their replacements.
+        strip_optimizer: Leave out optimizer state.
+        use_ema: Give weights the values of their moving averages.
+        cast: One dtype for all floats, or a dtype by glob.
+        allow_overflow: Cast even values that the new dtype cannot hold.
+        partitions: By glob, a count of slices along axis 0, or a count and an axis. 1 joins.
+        resize: By glob, the number of rows to grow to.
+        skip_unsupported: Leave out the tensors that the format cannot hold, in place of refusing.
+        force: Replace a checkpoint that is at `dst`.
+        dry_run: Check everything and write nothing.
+        sync: Whether to wait until the files are on the disk, so that they survive a power cut.
+        update_state: Make this the latest checkpoint in its folder's state file.
+        keep_last: Update the state file, and delete all but so many of the checkpoints it lists.
+        scheduler: The address or the client of a Dask cluster, to do the work there.
+        storage_options: For a URL: the credentials or endpoint, as fsspec takes them.
+        progress: Called with the bytes done and the bytes in all.
+
+    Returns:
+        What was done.
+
+    Raises:
+        NotFoundError: There is no checkpoint at `src`, or a glob matches nothing.
+        DataLossError: The source is damaged.
+        AlreadyExistsError: `dst` exists, and `force` is not given.
+        UnsupportedError: The format cannot hold a tensor.
+        InvalidArgumentError: An edit does not fit the checkpoint.
+
+    Example:
+        >>> tfckpt.convert("sample_checkpoints/v2", "model.safetensors", cast="bfloat16").path
+        'model.safetensors'
     """
     edits = EditPlan(
         include=listed(include),
-        exclude=listed(exclude),
+        exclude=listed(exclude, "exclude"),
         use_ema=use_ema,
         strip_optimizer=strip_optimizer,
-        resize=dict(resize or {}),
+        resize=checked_rows("resize", resize),
         cast=dict(cast) if isinstance(cast, Mapping) else {} if cast is None else {None: cast},
         allow_overflow=allow_overflow,
-        partitions=dict(partitions or {}),
+        partitions=checked_partitions(partitions),
         names=names,
-        rename=list(rename.items() if isinstance(rename, Mapping) else rename or ()),
+        rename=checked_renames("rename", rename),
     )
     with ExitStack() as stack:
         reader = src
@@ -113,14 +172,10 @@ def convert(
         if dry_run:
             path = str(destination.target)
             _read_casts(source, result, keys)
-        elif scheduler is None:
-            path = destination.write(result, overwrite=force, progress=progress)
         else:
-            from tfckpt.distributed.cluster_convert import write_on_cluster
-
-            build = partial(_rebuilt, reader, edits, list(skipped))
-            path = write_on_cluster(
-                scheduler, build, destination, overwrite=force, progress=progress
+            rebuild = partial(_rebuilt, reader, edits, list(skipped))
+            path = runner_for(scheduler).write(
+                result, rebuild, destination, overwrite=force, progress=progress
             )
         return Conversion(
             source.path,

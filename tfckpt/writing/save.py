@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from numbers import Integral
 
 from tfckpt.edits.partition import Partitions, partition
 from tfckpt.reading.reader import CheckpointReader
 from tfckpt.reading.source import Source, checkpoint_of, opened
 from tfckpt.reading.training_folder import record_save
+from tfckpt.support.arguments import require_kind
 from tfckpt.support.progress import Progress, counter
 from tfckpt.support.sizes import parse_size
 from tfckpt.writing.restorability import require_saved_model_loads
@@ -29,14 +31,32 @@ def save(
     keep_last: int | None = None,
     storage_options: StorageOptions = None,
 ) -> str:
-    """Write arrays, DLPack tensors or stored tensors, replacing what is there in one step.
+    """Write a checkpoint, replacing what is there in one step.
 
-        tfckpt.save("model.ckpt", {"w": numpy.eye(4)}, partitions={"w": 2})
+    Args:
+        path: The path or URL to write.
+        tensors: A mapping of names to arrays, DLPack tensors or stored tensors; a reader, such as
+            the result of an edit; or the path of a checkpoint to copy.
+        format: "v2", "v1", "safetensors", "npz", "hdf5" or "torch". By default the suffix chooses,
+            and a path with no known suffix is a V2 prefix.
+        max_shard_size: The most that one file holds, in bytes or as in "2GB".
+        partitions: By glob, a count of slices along axis 0, or a count and an axis.
+        sync: Whether to wait until the files are on the disk, so that they survive a power cut.
+        update_state: Make this the latest checkpoint in its folder's state file.
+        keep_last: Update the state file, and delete all but so many of the checkpoints it lists.
+        storage_options: For a URL: the credentials or endpoint, as fsspec takes them.
 
-    The suffix chooses the format; with no known one, the path is a V2 prefix. `partitions` maps
-    globs to a count, or to a count and an axis. `update_state` makes this the latest in the
-    folder's state file, and `keep_last` also deletes all but that many of those listed there.
-    Returns the path to open.
+    Returns:
+        The path to open.
+
+    Raises:
+        InvalidArgumentError: A value is no tensor, or the path is a folder.
+        UnsupportedError: The format cannot hold a tensor.
+        StorageError: The disk or the store refused. What was there before is still there.
+
+    Example:
+        >>> tfckpt.save("model.ckpt", {"w": np.eye(4)}, partitions={"w": 2})
+        'model.ckpt'
     """
     destination = Destination(
         location_of(path, storage_options), format, max_shard_size, sync, update_state, keep_last
@@ -61,6 +81,8 @@ class Destination:
         update_state: bool = False,
         keep_last: int | None = None,
     ) -> None:
+        require_kind("format", format, str | None, "'safetensors'")
+        require_kind("keep_last", keep_last, Integral | None, "5")
         self.format: Format = format_to_write(target, format)
         self.target = normalised_target(target, self.format)
         self.max_shard_size = None if max_shard_size is None else parse_size(max_shard_size)

@@ -24,12 +24,25 @@ from tfckpt_formats.storage.spool import Spool
 class CheckpointWriter:
     """Writes each value as it is added. The checkpoint appears on closing, whole or not at all.
 
-        with tfckpt.CheckpointWriter("model.ckpt") as writer:
-            writer.add("bias", numpy.zeros(64))
-            writer.add_slice("embedding", (2000, 64), (0, 0), first_half)
-            writer.add_slice("embedding", (2000, 64), (1000, 0), second_half)
+    One thread uses it at a time.
 
-    The options are those of `save`. One thread uses it at a time.
+    Args:
+        path: The path or URL to write. A checkpoint that is there is replaced.
+        format: "v2", "v1", "safetensors", "npz", "hdf5" or "torch". By default the suffix chooses,
+            and a path with no known suffix is a V2 prefix.
+        max_shard_size: The most that one file holds, in bytes or as in "2GB".
+        sync: Whether to wait until the files are on the disk, so that they survive a power cut.
+        update_state: Make this the latest checkpoint in its folder's state file.
+        keep_last: Update the state file, and delete all but so many of the checkpoints it lists.
+        storage_options: For a URL: the credentials or endpoint, as fsspec takes them.
+
+    Example:
+        >>> with tfckpt.CheckpointWriter("model.ckpt") as writer:
+        ...     writer.add("bias", np.zeros(64))
+        ...     writer.add_slice("embedding", (200, 64), (0, 0), np.zeros((100, 64)))
+        ...     writer.add_slice("embedding", (200, 64), (100, 0), np.ones((100, 64)))
+        >>> tfckpt.list_variables("model.ckpt")
+        [('bias', [64]), ('embedding', [200, 64])]
     """
 
     def __init__(
@@ -55,7 +68,15 @@ class CheckpointWriter:
         self._direct = self._destination.format.incremental_writer(output)
 
     def add(self, name: str, value: Any) -> None:
-        """Add a whole tensor. A stored one keeps its partitions."""
+        """Add a whole tensor.
+
+        Args:
+            name: Its key.
+            value: An array, a DLPack tensor, or a stored tensor, which keeps its partitions.
+
+        Raises:
+            InvalidArgumentError: The name was added already, or the value is no tensor.
+        """
         tensor = stored_tensor(name, value)
         self._require_open()
         if name in self._tensors:
@@ -66,7 +87,17 @@ class CheckpointWriter:
     def add_slice(
         self, name: str, full_shape: Sequence[int], start: Sequence[int], value: Any
     ) -> None:
-        """Add the part of a tensor that begins at `start`. Parts may come in any order."""
+        """Add a part of a tensor. Parts may come in any order.
+
+        Args:
+            name: The tensor's key.
+            full_shape: The shape of the whole tensor.
+            start: The index of the part's first element in the whole.
+            value: The part.
+
+        Raises:
+            InvalidArgumentError: It does not fit the tensor, or overlaps an earlier part.
+        """
         values = stored_tensor(name, value)
         self._require_open()
         shape = tuple(map(operator.index, full_shape))

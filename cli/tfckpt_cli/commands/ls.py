@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from tfckpt.reading.listing import Listing, Scope, listing
+from tfckpt import Listing, Scope
 from tfckpt.support.sizes import format_size
 from tfckpt_cli.options import PATH, complete_names, json_option, open_reader, storage_option
 from tfckpt_cli.output import count_of, on_terminal, print_json, print_table, say
@@ -43,7 +43,7 @@ def command(
       tfckpt ls model.ckpt '*/kernel' --sort size
       tfckpt ls saved_model --tree
     """
-    found = listing(open_reader(path, storage_options), glob, by_size=sort == "size")
+    found = open_reader(path, storage_options).listing(glob, by_size=sort == "size")
     if as_json:
         tensors = [_described(tensor, found) for tensor in found.tensors]
         return print_json({"path": found.path, "format": found.format, "tensors": tensors})

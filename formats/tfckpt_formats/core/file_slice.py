@@ -56,6 +56,9 @@ class FileSlice(StoredSlice):
         self.covered = (offset, offset + self.size)  # What the checksum is of; more in V1.
         self.trusted = crc is None
 
+    def _claim(self) -> tuple[File, int]:
+        return self.file, self.size
+
     def check(self) -> None:
         if self.size and self.covered[1] > self.file.size:
             require_range(self.file, self.covered[1], self.name)

@@ -18,7 +18,9 @@ from tfckpt_formats.storage import File
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-Array: TypeAlias = "NDArray[Any]"
+    Array: TypeAlias = NDArray[Any]
+else:
+    Array = Any  # Listing a checkpoint does not wait for NumPy.
 
 PART_BYTES = 8 << 20  # A large tensor is shared among threads in parts of this size.
 _THREADED_BYTES = 1 << 20  # Below this, starting threads costs more than it saves.

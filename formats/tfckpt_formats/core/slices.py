@@ -14,6 +14,7 @@ from tfckpt_formats.core.read_plan import Array, ReadPlan
 from tfckpt_formats.core.slice_messages import Extents
 from tfckpt_formats.dtypes import DType
 from tfckpt_formats.errors import CheckpointError, LimitError, UnsupportedError
+from tfckpt_formats.storage import File
 
 CHUNK_BYTES = 4 << 20  # What writers and scans hold of a tensor at a time.
 _STRING_BYTES = 64  # A guess, for sizing chunks.
@@ -74,6 +75,10 @@ class StoredSlice:
     def nbytes(self) -> int:
         """Its size: in memory for numbers, and as stored (0 if unknown) for the rest."""
         return self.box.size * self.dtype.size
+
+    def _claim(self) -> tuple[File, int] | None:
+        """The file that holds it as it is, and how many bytes of that file it takes."""
+        return None
 
     def check(self) -> None:
         """Raise if its storage cannot hold what it claims. Cheap, and done before allocating."""

@@ -43,6 +43,9 @@ class EncodedSlice(DecodedSlice):
     def nbytes(self) -> int:
         return self.size
 
+    def _claim(self) -> tuple[File, int]:
+        return self.file, self.size
+
     def check(self) -> None:
         if self.size:
             require_range(self.file, self.offset + self.size, self.name)

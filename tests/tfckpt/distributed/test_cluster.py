@@ -133,7 +133,7 @@ def test_bad_arrays_are_refused_and_leave_nothing(client, tmp_path):
         ("m.safetensors", []),
     ],
 )
-def test_a_cluster_converts_to_the_same_bytes(client, cli, samples, tmp_path, name, flags):
+def test_a_cluster_runners_to_the_same_bytes(client, cli, samples, tmp_path, name, flags):
     address = client.scheduler.address
     for folder, more in (("here", []), ("there", ["--scheduler", address])):
         result = cli("convert", samples / "v2", tmp_path / folder / name, *flags, *more)
@@ -142,7 +142,7 @@ def test_a_cluster_converts_to_the_same_bytes(client, cli, samples, tmp_path, na
 
 
 def test_a_large_file_is_shared_among_the_workers(client, tmp_path, monkeypatch):
-    monkeypatch.setattr("tfckpt.distributed.cluster_convert.TASK_BYTES", 70_000)
+    monkeypatch.setattr("tfckpt.distributed.cluster_runner.TASK_BYTES", 70_000)
     tfckpt.save(tmp_path / "in", {"t": TABLE})
     tfckpt.convert(tmp_path / "in", tmp_path / "out", partitions={"t": (4, 1)}, scheduler=client)
     assert len(list(tmp_path.glob("out.data-*"))) == 4

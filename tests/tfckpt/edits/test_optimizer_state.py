@@ -127,7 +127,7 @@ def test_state_of_unclear_owner_is_refused(tf, tf_keras, tmp_path):
     source = tf.train.Checkpoint(**weights, optimizer=optimizer).write(tmp_path / "source")
     with pytest.raises(tfckpt.InvalidArgumentError, match="share a name and a shape"):
         tfckpt.use_ema(source)
-    with pytest.raises(tfckpt.InvalidArgumentError, match="--strip-optimizer"):
+    with pytest.raises(tfckpt.InvalidArgumentError, match="strip_optimizer"):
         tfckpt.resize(source, {"a/*": 3})
     assert {t.shape for t in tfckpt.resize(source, {"[ab]/*": 3}).values()} == {(), (3, 2)}
 

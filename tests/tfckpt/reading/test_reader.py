@@ -8,7 +8,6 @@ import pytest
 
 import tfckpt
 from support.checkpoints import VALUE, assert_same, case_of, content, tf_load, tf_save
-from tfckpt.reading.listing import listing
 from tfckpt_formats.storage import local
 
 
@@ -142,7 +141,10 @@ def test_many_strings_of_every_length(tf, tmp_path):
     ],
 )
 def test_optimizer_state_is_told_from_weights(corpus, name, count):
-    assert len(listing(case_of(corpus, f"conformance/{name}")[0]).optimizer) == count
+    assert (
+        len(tfckpt.load_checkpoint(case_of(corpus, f"conformance/{name}")[0]).listing().optimizer)
+        == count
+    )
 
 
 def test_a_slot_needs_its_variable():
@@ -156,7 +158,7 @@ def test_a_slot_needs_its_variable():
         "w_slot_v",
         "train/beta1_power",
     ]
-    found = listing(dict.fromkeys(names, np.zeros(2))).optimizer
+    found = tfckpt.select(dict.fromkeys(names, np.zeros(2))).listing().optimizer
     assert found == {"w/Adam", "train/w/RMSProp_1", "w_slot_v", "train/beta1_power"}
 
 
