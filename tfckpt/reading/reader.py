@@ -19,7 +19,15 @@ from tfckpt_formats.dtypes import DType
 from tfckpt_formats.errors import MissingFileError, UnsupportedError
 from tfckpt_formats.faults import Fault
 from tfckpt_formats.registry import format_of
-from tfckpt_formats.storage import Location, PathLike, StorageOptions, location_of
+from tfckpt_formats.storage import (
+    Location,
+    PathLike,
+    StorageOptions,
+    location_from_data,
+    location_of,
+)
+
+_PICKLE_VERSION = 1
 
 
 class CheckpointReader(Mapping[str, StoredTensor]):
@@ -182,12 +190,29 @@ class CheckpointReader(Mapping[str, StoredTensor]):
     __eq__ = object.__eq__
     __hash__ = object.__hash__
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __getstate__(self) -> dict[str, Any]:
+        """Only plain data, so that a stored pickle outlives any change to the classes behind it."""
         if self._reopening is None:
             raise UnsupportedError(
                 "an edited checkpoint cannot be pickled. Save it, and open that."
             )
-        return _reopen, (type(self), *self._reopening, self._checkpoint.fingerprint)
+        found, verify = self._reopening
+        return {
+            "version": _PICKLE_VERSION,
+            "location": found.location.as_data(),
+            "format": found.format,
+            "verify": verify,
+            "fingerprint": self._checkpoint.fingerprint,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["version"] > _PICKLE_VERSION:
+            raise UnsupportedError("a newer tfckpt pickled this reader. Upgrade tfckpt to load it.")
+        self._open(Found(location_from_data(state["location"]), state["format"]), state["verify"])
+        if self._checkpoint.fingerprint != state["fingerprint"]:
+            self.close()
+            cause = "the checkpoint was replaced after this reader was pickled"
+            raise Fault("changed", self.path, cause, remedy="Open it again").error()
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.path!r}: {self.format}, {len(self):,} tensors>"
@@ -236,18 +261,6 @@ def reader_of(checkpoint: Checkpoint) -> CheckpointReader:
     """A reader of a checkpoint that is open already, or that an edit made."""
     reader = CheckpointReader.__new__(CheckpointReader)
     reader._checkpoint = checkpoint
-    return reader
-
-
-def _reopen(
-    kind: type[CheckpointReader], found: Found, verify: bool, fingerprint: int | None
-) -> CheckpointReader:
-    reader = kind.__new__(kind)
-    reader._open(found, verify)
-    if reader._checkpoint.fingerprint != fingerprint:
-        reader.close()
-        cause = "the checkpoint was replaced after this reader was pickled"
-        raise Fault("changed", reader.path, cause, remedy="Open it again").error()
     return reader
 
 
