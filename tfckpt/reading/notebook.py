@@ -1,7 +1,5 @@
 """How a reader shows in Jupyter. It reads no tensor's values."""
 
-from html import escape
-
 from tfckpt.reading.listing import listing
 from tfckpt.support.sizes import format_size
 from tfckpt.support.text import printable
@@ -42,4 +40,6 @@ def table_html(checkpoint: Checkpoint) -> str:
 
 
 def _text(value: object) -> str:
+    from html import escape  # Its table of entities would slow `tfckpt ls`.
+
     return escape(printable(str(value)))

@@ -4,7 +4,6 @@ import ast
 import importlib
 import sys
 from collections.abc import Callable
-from pathlib import Path
 
 
 def lazy_exports(
@@ -15,7 +14,8 @@ def lazy_exports(
     `subpackages` are attributes too, but `import *` leaves them out.
     """
     module = sys.modules[package]
-    stub = ast.parse(Path(f"{module.__file__}i").read_bytes())
+    with open(f"{module.__file__}i", "rb") as file:  # Importing pathlib would slow `tfckpt ls`.
+        stub = ast.parse(file.read())
     imports = (statement for statement in stub.body if isinstance(statement, ast.ImportFrom))
     homes = {alias.name: str(each.module) for each in imports for alias in each.names}
 

@@ -6,7 +6,6 @@ and never parses a key.
 
 from bisect import bisect_left
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
 from functools import cache
 from itertools import takewhile
 from typing import Any, NamedTuple
@@ -32,8 +31,7 @@ class Slot(NamedTuple):
     node: int
 
 
-@dataclass(frozen=True)
-class Node:
+class Node(NamedTuple):
     children: dict[str, int]
     attributes: list[Attribute]
     slots: list[Slot]  # Only an optimizer has any.
