@@ -37,15 +37,31 @@ def chunk_boxes(shape: Shape, dtype: DType, most_bytes: int) -> Iterator[Box]:
 
 
 class StoredSlice:
-    """One stored box of a tensor: `start` and `shape` say where in the tensor it lies.
+    """One stored box of a tensor, as `StoredTensor.slices` lists them.
 
-    Subclasses give `plan_read`. Windows are counted from the slice's own first element.
+    What is marked "Internal" is for tfckpt's own use. A window is counted from the slice's own
+    first element.
+
+    Attributes:
+        name: The tensor that it was stored under.
+        dtype: Its `DType`.
+        start: Where in the tensor its first element lies.
+        shape: Its length along each axis.
+        box: `start` and `shape` together, as a `Box`.
+        shard: The number of its data file.
+        order: Internal: its rank in that file.
+        whole_axes: Internal: the axes that its key spells as whole.
+
+    Example:
+        >>> part = tfckpt.load_checkpoint("sample_checkpoints/v2")["embedding"].slices[1]
+        >>> part.start, part.read().shape
+        ((25, 0), (25, 16))
     """
 
     __slots__ = ("dtype", "name", "order", "shape", "shard", "start", "whole_axes")
 
     def __init__(self, name: str, dtype: DType, box: Box) -> None:
-        self.name = name  # Of the tensor that it was stored under, for messages.
+        self.name = name
         self.dtype = dtype
         self.start, self.shape = box
         # The layout that a faithful copy keeps: spelling, file number, and rank in that file.
@@ -53,12 +69,13 @@ class StoredSlice:
         self.shard = self.order = 0
 
     def laid_out_like(self, other: StoredSlice) -> Self:
+        """Internal: this slice, given another's file, order and spelling."""
         self.shard, self.order = other.shard, other.order
         self.whole_axes = other.whole_axes if other.box == self.box else ()
         return self
 
     def unplaced(self) -> Self:
-        """A copy for use among other tensors, where its own file and order mean nothing."""
+        """Internal: a copy for use among other tensors, where its file and order mean nothing."""
         moved = copy.copy(self)
         moved.shard = moved.order = 0
         return moved
@@ -69,6 +86,7 @@ class StoredSlice:
 
     @property
     def extents(self) -> Extents:
+        """Internal: its box, as a checkpoint spells it."""
         return Extents(self.box, self.whole_axes)
 
     @property
@@ -81,13 +99,27 @@ class StoredSlice:
         return None
 
     def check(self) -> None:
-        """Raise if its storage cannot hold what it claims. Cheap, and done before allocating."""
+        """Internal: raise if its storage cannot hold what it claims. Done before allocating."""
 
     def plan_read(self, plan: ReadPlan, out: Array, start: Shape) -> None:
-        """Arrange for `out`, which is not empty, to get the window of its shape at `start`."""
+        """Internal: arrange for `out`, which is not empty, to get the window at `start`.
+
+        Each subclass gives this.
+        """
         raise NotImplementedError
 
     def read(self, window: Box | None = None) -> Array:
+        """Read the slice, or a box of it.
+
+        Args:
+            window: The box to read. By default, all of it.
+
+        Returns:
+            A new array.
+
+        Raises:
+            DataLossError: The slice is damaged.
+        """
         self.check()
         window = window or Box.whole(self.shape)
         out = allocate(window.shape, self.dtype, self.name)
@@ -98,22 +130,29 @@ class StoredSlice:
         return out
 
     def chunks(self, most_bytes: int = CHUNK_BYTES) -> Iterator[Array]:
-        """Its elements in C order, as contiguous vectors. Trust none until the last has come."""
+        """Read it piece by piece, in little memory.
+
+        Args:
+            most_bytes: About the largest size of a piece.
+
+        Yields:
+            Its elements in C order, as contiguous vectors. Trust none until the last has come.
+        """
         self.check()
         for window in chunk_boxes(self.shape, self.dtype, most_bytes):
             yield self.read(window).reshape(-1)
 
     def verify(self) -> None:
-        """Raise unless everything in it checks out."""
+        """Raise `DataLossError` unless everything in it checks out."""
         for _ in self.chunks():
             pass
 
     def mapped(self) -> Array | None:
-        """A read-only view of its file, not yet checksummed, if it is stored as NumPy holds it."""
+        """Internal: an unchecked, read-only view of its file, if it is stored as NumPy holds it."""
         return None
 
     def encoded(self) -> tuple[bytes, int]:
-        """The V2 bytes and checksum of a variant, which can be copied but not read."""
+        """Internal: the V2 bytes and checksum of a variant, which can be copied but not read."""
         raise UnsupportedError(f"tensor {self.name!r}: this {self.dtype} cannot be copied")
 
     def __repr__(self) -> str:

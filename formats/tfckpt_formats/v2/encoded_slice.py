@@ -13,7 +13,7 @@ from tfckpt_formats.core.impostors import impostor
 from tfckpt_formats.core.read_plan import Array
 from tfckpt_formats.core.slices import CHUNK_BYTES, DecodedSlice, allocate
 from tfckpt_formats.dtypes import DType
-from tfckpt_formats.errors import UnsupportedError
+from tfckpt_formats.errors import UnsupportedError, option
 from tfckpt_formats.faults import Fault, MalformedError
 from tfckpt_formats.storage import File
 from tfckpt_formats.v2.entries import Place
@@ -108,7 +108,7 @@ class EncodedSlice(DecodedSlice):
         if self.big_endian:
             raise UnsupportedError(
                 f"{self.file.path}: tensor {self.name!r}: a big-endian {self.dtype} cannot be "
-                "checked or copied. Leave it out with --exclude."
+                f"checked or copied. Leave it out with {option('--exclude', 'exclude=')}."
             )
         with self._parsing():
             if self.dtype is dtypes.variant:
