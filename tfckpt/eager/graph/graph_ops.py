@@ -76,6 +76,8 @@ TRIGGERS = _with_role(Role.TRIGGER)
 CARRYING = ENTERS | EXITS | NEXTS
 CONTROL_FLOW = CARRYING | MERGES | SWITCHES | TRIGGERS
 PLACEHOLDERS = frozenset(name for name, op in GRAPH_OPS.items() if op.is_placeholder)
+# For scanning a whole graph, where `role_of` would import the families of ops that never run.
+VARIABLES = _with_role(Role.VARIABLE) | {"VarHandleOp"}
 
 
 def role_of(op: str) -> Role:

@@ -6,9 +6,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from tfckpt.eager.core.limits import Limits
-from tfckpt.eager.graph.graph_ops import role_of
+from tfckpt.eager.graph.graph_ops import VARIABLES
 from tfckpt.eager.models.model import Model, locating
-from tfckpt.eager.opdef.roles import Role
 from tfckpt.reading.source import Source, checkpoint_of, is_path
 from tfckpt_formats.discovery.locate_graph import checkpoint_beside, find_graph_file
 from tfckpt_formats.errors import (
@@ -98,5 +97,5 @@ def _choose(messages: list[Any], tags: str | Iterable[str] | None) -> Any:
 
 def _has_variables(content: MetaGraph) -> bool:
     """Whether it was saved with variables. A bare GraphDef may set its own, so cannot tell."""
-    roles = (role_of(node.op) for node in content.graph.nodes.values())
-    return bool(content.restore) and Role.VARIABLE in roles
+    nodes = content.graph.nodes.values()
+    return bool(content.restore) and any(node.op in VARIABLES for node in nodes)

@@ -18,12 +18,11 @@ from tfckpt.eager.core.tensor import Tensor, wrap
 from tfckpt.eager.core.variable_buffer import Buffer
 from tfckpt.eager.core.variables import Variable
 from tfckpt.eager.graph.flatten import Edge, Flattener, Work
-from tfckpt.eager.graph.graph_ops import NATIVE, role_of
+from tfckpt.eager.graph.graph_ops import NATIVE, VARIABLES
 from tfckpt.eager.graph.node_outputs import declared_shape
 from tfckpt.eager.graph.order import in_order
 from tfckpt.eager.graph.plan import Planner
 from tfckpt.eager.graph.resources import Part, declared_dtype
-from tfckpt.eager.opdef.roles import Role
 from tfckpt.eager.opdef.specs import are_compatible, describe
 from tfckpt_formats import dtypes
 from tfckpt_formats.core.boxes import Box
@@ -68,7 +67,7 @@ class Restorer:
     def _by_name(self) -> list[Work]:
         """With no saver in the graph, as in a TF1 Hub module, a variable's name is its key."""
         for node in self._model.graph.nodes.values():
-            if role_of(node.op) is Role.VARIABLE:
+            if node.op in VARIABLES:
                 wanted = _Wanted(*self._model.partitions.get(node.name, (node.name, "")))
                 self._bind(Work(node.name, "VariableV2", node.attrs), wanted)
         return []
@@ -81,7 +80,7 @@ class Restorer:
         for work in in_order([root]):
             if work.op in _ASSIGNS and len(work.inputs) == 2:
                 (variable, _), value = map(_origin, work.inputs)
-                if role_of(variable.op) is Role.VARIABLE and (wanted := self._wanted(value)):
+                if variable.op in VARIABLES and (wanted := self._wanted(value)):
                     resizes = work.op == "Assign" and work.attrs.get("validate_shape") is False
                     self._bind(variable, wanted, exact=not resizes)
                     continue
