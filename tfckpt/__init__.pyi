@@ -61,6 +61,7 @@ from tfckpt_formats.errors import (
     NotFoundError as NotFoundError,
     StorageError as StorageError,
     UnsupportedError as UnsupportedError,
+    WrongKindError as WrongKindError,
 )
 from tfckpt_formats.faults import Fault as Fault
 

@@ -57,6 +57,10 @@ class BadIndexError(InvalidArgumentError, IndexError):
     """An index that does not fit the tensor."""
 
 
+class WrongKindError(InvalidArgumentError, TypeError):
+    """An argument of the wrong kind. The message shows the right form."""
+
+
 class AlreadyExistsError(CheckpointError, FileExistsError):
     """The output exists, and replacing it was not asked for."""
 

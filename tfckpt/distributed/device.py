@@ -62,7 +62,7 @@ class RemoteDevice(Device):
 
     Example:
         >>> from distributed import Client
-        >>> client = Client(n_workers=1, processes=False, host="127.0.0.1", dashboard_address=None)
+        >>> client = Client(n_workers=1, host="127.0.0.1", dashboard_address=None)
         >>> with client, tfckpt.distributed.RemoteDevice(client, 0):
         ...     ops.add(1, 2).numpy().item()
         3

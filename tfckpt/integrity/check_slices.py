@@ -96,13 +96,11 @@ def _settled(part: StoredSlice) -> bool:
     return isinstance(part, FileSlice) and part.trusted and part.crc is not None
 
 
-def check_afresh(found: Found, fingerprint: int | None, batch: Batch) -> Failures:
-    """`check`, for a process that has not opened the checkpoint."""
+def reopened(found: Found, fingerprint: int | None) -> Checkpoint:
+    """The checkpoint that is being checked, for a process that has not opened it."""
     checkpoint = open_remains(found, {}).checkpoint
-    try:
-        if checkpoint.fingerprint != fingerprint:
-            cause = "the checkpoint was replaced while it was being checked"
-            raise Fault("changed", checkpoint.path, cause, remedy="Check it again").error()
-        return check(checkpoint, batch)
-    finally:
+    if checkpoint.fingerprint != fingerprint:
         checkpoint.close()
+        cause = "the checkpoint was replaced while it was being checked"
+        raise Fault("changed", checkpoint.path, cause, remedy="Check it again").error()
+    return checkpoint

@@ -5,12 +5,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
-from tfckpt.integrity.check_slices import batches, check, check_afresh, open_remains
+from tfckpt.integrity.check_slices import batches, check, open_remains, reopened
 from tfckpt.integrity.explain import Examination
 from tfckpt.reading.reader import CheckpointReader
 from tfckpt.reading.source import Source, checkpoint_of, is_path
 from tfckpt.support.progress import Progress, counter
 from tfckpt.support.results import ByName
+from tfckpt.writing.runner import runner_for
 from tfckpt_formats.core.checkpoint import Checkpoint, collector_paused
 from tfckpt_formats.core.stored_tensor import StoredTensor
 from tfckpt_formats.discovery.locate import Found
@@ -148,17 +149,11 @@ def _failures(
     checkpoint: Checkpoint, found: Found | None, scheduler: object, progress: Progress
 ) -> Failures:
     work = batches(checkpoint)
-    results: Iterator[Failures]
-    if scheduler is None or not work:
-        results = (check(checkpoint, batch) for batch in work)
-    elif found is None:
+    anywhere = found and Found(found.location.absolute(), found.format)
+    if scheduler is not None and work and not anywhere:
         raise InvalidArgumentError("only a checkpoint in files can be checked on a cluster")
-    else:
-        from tfckpt.distributed.cluster import map_on_cluster
-
-        anywhere = Found(found.location.absolute(), found.format)
-        remote = partial(check_afresh, anywhere, checkpoint.fingerprint)
-        results = map_on_cluster(scheduler, remote, work)
+    reopen = partial(reopened, anywhere, checkpoint.fingerprint) if anywhere else lambda: checkpoint
+    results = runner_for(scheduler if work else None).map(checkpoint, reopen, check, work)
     advance = counter(progress, sum(batch.nbytes for batch in work))
     failures: Failures = {}
     for batch, failed in zip(work, results, strict=True):

@@ -4,11 +4,11 @@ import reprlib
 from collections.abc import Iterable
 from typing import Any
 
-from tfckpt_formats.errors import InvalidArgumentError
+from tfckpt_formats.errors import WrongKindError
 
 
-def wrong_kind(keyword: str, value: object, example: str) -> InvalidArgumentError:
-    return InvalidArgumentError(
+def wrong_kind(keyword: str, value: object, example: str) -> WrongKindError:
+    return WrongKindError(
         f"{keyword}={reprlib.repr(value)} has the wrong form. Write it as in {keyword}={example}."
     )
 

@@ -9,6 +9,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
+from tfckpt_formats.errors import WrongKindError
 from tfckpt_formats.storage.interface import File, Location, MemoryFile, StagedFile, Staging
 from tfckpt_formats.storage.local import LocalLocation
 
@@ -39,6 +40,10 @@ def is_url(path: str) -> bool:
 
 def location_of(path: PathLike, storage_options: StorageOptions = None) -> Location:
     """The place that a user's path or URL names."""
+    if not isinstance(path, str | bytes | os.PathLike):
+        raise WrongKindError(
+            f"a {type(path).__name__} is not a path. Give a string, as in 'runs/model.ckpt'."
+        )
     text = os.fsdecode(path)
     # A file's name may hold "::" too.
     if is_url(text) and "://" in text:
