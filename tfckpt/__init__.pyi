@@ -45,7 +45,6 @@ from tfckpt.writing.convert import Conversion as Conversion, convert as convert
 from tfckpt.writing.save import save as save
 from tfckpt.writing.writer import CheckpointWriter as CheckpointWriter
 from tfckpt_formats.core.boxes import Box as Box
-from tfckpt_formats.core.checkpoint import Checkpoint as Checkpoint
 from tfckpt_formats.core.slices import StoredSlice as StoredSlice
 from tfckpt_formats.core.stored_tensor import StoredTensor as StoredTensor
 from tfckpt_formats.dtypes import DType as DType
