@@ -109,6 +109,7 @@ class _Caster:
 
 class _CastSlice(ComputedSlice):
     __slots__ = ("_caster", "_source")
+    is_slow = True
 
     def __init__(self, source: StoredSlice, dtype: DType, caster: _Caster) -> None:
         super().__init__(source.name, dtype, source.box, self._window)

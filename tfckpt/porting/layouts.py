@@ -76,6 +76,7 @@ class _RearrangedSlice(ComputedSlice):
     """The elements of another tensor, in other places."""
 
     __slots__ = ("_source",)
+    is_slow = True
 
     def __init__(self, source: StoredTensor, shape: Shape, fetch: Callable[[Box], Array]) -> None:
         super().__init__(source.name, source.dtype, Box.whole(shape), fetch)

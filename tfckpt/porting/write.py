@@ -3,7 +3,6 @@
 from tfckpt.porting import spelling
 from tfckpt.porting.ledger import Plan
 from tfckpt.porting.port_report import PortReport
-from tfckpt.porting.read_ahead import read_ahead
 from tfckpt.support.progress import Progress
 from tfckpt.writing.restorability import require_saved_model_loads
 from tfckpt.writing.save import Destination
@@ -49,8 +48,7 @@ class PortOutput:
         if beside and (stale := self._target.child("tokenizer.json")).is_file():
             plan.note(f"transformers prefers {stale} to a vocabulary. Delete it if it is old.")
         if not dry_run:
-            with read_ahead(result) as prepared:
-                self._publish(prepared, plan.files, force, progress)
+            self._publish(result, plan.files, force, progress)
         files = [str(file) for file in (weights.target, *beside)]
         return plan.report(str(self._target), files, written=not dry_run)
 

@@ -11,6 +11,7 @@ from tfckpt.reading.training_folder import record_save
 from tfckpt.support.arguments import require_kind
 from tfckpt.support.progress import Progress, counter
 from tfckpt.support.sizes import parse_size
+from tfckpt.writing.read_ahead import read_ahead
 from tfckpt.writing.restorability import require_saved_model_loads
 from tfckpt_formats.core.checkpoint import Checkpoint, collector_paused
 from tfckpt_formats.discovery.target import normalised_target
@@ -135,8 +136,11 @@ class Destination:
         """Write a checkpoint, and return the path to open."""
         self.require_holds(checkpoint)
         total = checkpoint.nbytes if progress else 0
-        with self.output(overwrite=overwrite, advance=counter(progress, total)) as output:
-            written = self.format.writer().write(checkpoint, output)
+        with (
+            self.output(overwrite=overwrite, advance=counter(progress, total)) as output,
+            read_ahead(checkpoint) as prepared,
+        ):
+            written = self.format.writer().write(prepared, output)
         return self.record(written)
 
     def record(self, written: Location) -> str:

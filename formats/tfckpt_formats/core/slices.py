@@ -163,6 +163,7 @@ class ComputedSlice(StoredSlice):
     """A slice whose windows come from a function: an edit, or a library that decodes."""
 
     __slots__ = ("_fetch",)
+    is_slow = False  # Whether its chunks keep one thread busy, so that writers should start early.
 
     def __init__(self, name: str, dtype: DType, box: Box, fetch: Callable[[Box], Array]) -> None:
         super().__init__(name, dtype, box)
