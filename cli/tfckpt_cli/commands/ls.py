@@ -5,11 +5,10 @@ from typing import Any
 
 import click
 
-from tfckpt import Listing, Scope
+from tfckpt import Listing, Scope, StoredTensor
 from tfckpt.support.sizes import format_size
 from tfckpt_cli.options import PATH, complete_names, json_option, open_reader, storage_option
 from tfckpt_cli.output import count_of, on_terminal, print_json, print_table, say
-from tfckpt_formats.core.stored_tensor import StoredTensor
 from tfckpt_formats.storage import StorageOptions
 
 
@@ -52,7 +51,10 @@ def command(
         print_table(("scope", "size", "tensors"), rows, right=("size", "tensors"))
     else:
         header = ["name", "dtype", "shape", "size", "slices"]
-        header += ["variable"] * bool(found.variables) + ["role"] * bool(found.optimizer)
+        if found.variables:
+            header.append("variable")
+        if found.optimizer:
+            header.append("role")
         cells: Iterable[list[object]] = _rows(found, slices)
         if found.variables and on_terminal():  # Such keys are long, and would break up the columns.
             order = [5, 1, 2, 3, 4, *range(6, len(header)), 0]
@@ -87,7 +89,8 @@ def _rows(found: Listing, with_slices: bool) -> Iterator[list[object]]:
 
 
 def _tree_rows(root: Scope, by_size: bool) -> Iterator[tuple[str, str, int]]:
-    lines = ("├─ ", "└─ ", "│  ", "   ") if on_terminal() else ("  ",) * 4
+    # For a child and for the last child: what leads its own line, and the lines below it.
+    middle, last = (("├─ ", "│  "), ("└─ ", "   ")) if on_terminal() else (("  ", "  "),) * 2
     waiting = [(root, "", "")]
     while waiting:
         scope, lead, indent = waiting.pop()
@@ -95,7 +98,8 @@ def _tree_rows(root: Scope, by_size: bool) -> Iterator[tuple[str, str, int]]:
             yield lead + scope.label, format_size(scope.nbytes), scope.count
         children = sorted(scope.children, key=lambda c: -c.nbytes) if by_size else scope.children
         for from_end, child in enumerate(reversed(children)):
-            branch, below = ("", "") if scope is root else lines[not from_end :: 2]
+            lines = middle if from_end else last
+            branch, below = ("", "") if scope is root else lines
             waiting.append((child, indent + branch, indent + below))
 
 

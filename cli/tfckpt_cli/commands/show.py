@@ -8,9 +8,7 @@ import click
 import numpy as np
 
 from tfckpt import StoredTensor
-from tfckpt.names.globs import find
 from tfckpt.reading.listing import edges_of
-from tfckpt.reading.source import checkpoint_of
 from tfckpt_cli.options import PATH, complete_names, json_option, open_reader, storage_option
 from tfckpt_cli.output import print_json, say
 from tfckpt_formats.storage import StorageOptions
@@ -66,7 +64,7 @@ def command(
       tfckpt show model.ckpt embedding --index '10:20, :4'
       tfckpt show model.ckpt embedding --index '[7, 99]' --json
     """
-    tensor = find(checkpoint_of(open_reader(path, storage_options)), name)
+    tensor = open_reader(path, storage_options)[name]
     if index is ... and not (everything or as_json) and tensor.nbytes > _MOST_READ_WHOLE:
         return _print(tensor, edges_of(tensor), tensor.shape, threshold=0)
     value = tensor[index]
