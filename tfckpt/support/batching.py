@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import TypeVar
 
-from tfckpt.support.progress import Progress
+from tfckpt.support.progress import Progress, require_progress
 from tfckpt_formats import limits
 from tfckpt_formats.core.stored_tensor import StoredTensor
 from tfckpt_formats.errors import CheckpointError
@@ -37,6 +37,7 @@ def stage(progress: Progress, position: int, count: int) -> Progress:
     """The progress of one of several passes, each taken to be as long as this one."""
     if progress is None:
         return None
+    require_progress(progress)
     return lambda done, total: progress(position * total + done, count * total)
 
 

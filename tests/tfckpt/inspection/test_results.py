@@ -81,6 +81,8 @@ def test_stats_includes_and_excludes(samples, run, cli):
     [
         ("stats", {"glob": 3}, 'glob="'),
         ("stats", {"exclude": [None]}, 'exclude="'),
+        ("stats", {"progress": True}, "progress=lambda done, total"),
+        ("report", {"progress": True}, "progress=lambda done, total"),
         ("diff", {"b": MANY, "atol": "1e-6"}, "atol=1e-6"),
         ("diff", {"b": MANY, "include": True}, 'include="'),
         ("report", {"output": None}, 'output="report.html"'),

@@ -80,6 +80,8 @@ class Statistics(ByName[TensorStatistics]):
     finite: bool
     tensors: list[TensorStatistics]
 
+    _absent = "no tensor with the key {!r} was measured. `reader[name].name` is a variable's key."
+
     def _rows_by_name(self) -> dict[str, TensorStatistics]:
         return {tensor.name: tensor for tensor in self.tensors}
 
