@@ -62,7 +62,8 @@ class RemoteDevice(Device):
 
     Example:
         >>> from distributed import Client
-        >>> client = Client(n_workers=1, host="127.0.0.1", dashboard_address=None)
+        >>> local = {"dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
+        >>> client = Client(n_workers=1, host="127.0.0.1", **local)
         >>> with client, tfckpt.distributed.RemoteDevice(client, 0):
         ...     ops.add(1, 2).numpy().item()
         3
@@ -113,7 +114,7 @@ class RemoteDevice(Device):
         return [_RemoteTensor(self, *output) for output in outputs]
 
     def read(self, stored: StoredTensor, box: Box, reader: CheckpointReader | None) -> Tensor:
-        """The worker opens the checkpoint for itself, unless it exists only in this process."""
+        # The worker opens the checkpoint for itself, unless it exists only in this process.
         with suppress(UnsupportedError):
             if reader is not None:
                 if reader not in self._checkpoints:

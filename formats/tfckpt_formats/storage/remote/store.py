@@ -9,15 +9,17 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import Any, Literal, NamedTuple
 
-from tfckpt_formats.errors import CheckpointError, StorageError
+from tfckpt_formats.errors import CheckpointError, StorageError, option
 from tfckpt_formats.faults import Fault
 from tfckpt_formats.storage.remote.read_ahead import Fetcher
 from tfckpt_formats.storage.remote.urls import Url, scrubbed
 
 _NUMBERED = re.compile(r"(.*-)(\d{5})(-of-(\d{5})[^/]*)", re.DOTALL)
-_CHECK_ACCESS = (
-    "Check the credentials (--storage-option KEY=VALUE); a public bucket needs anon=true"
-)
+
+
+def _check_access() -> str:
+    credentials = option("--storage-option KEY=VALUE", "storage_options=")
+    return f"Check the credentials ({credentials}); a public bucket needs anon=true"
 
 
 class Entry(NamedTuple):
@@ -158,7 +160,7 @@ class Store(ABC):
             detail = scrubbed(str(error), self.url, self.options).rstrip(". ")[:500]
             where, detail = self.shown(path), detail or type(error).__name__
             if isinstance(error, PermissionError):
-                denial = f"{where}: access is denied ({detail}). {_CHECK_ACCESS}."
+                denial = f"{where}: access is denied ({detail}). {_check_access()}."
                 raise DeniedError(denial) from None
-            remedy = f" {_CHECK_ACCESS}." if "credentials" in detail.lower() else ""
+            remedy = f" {_check_access()}." if "credentials" in detail.lower() else ""
             raise StorageError(f"{where}: cannot {verb} it: {detail}.{remedy}") from None
