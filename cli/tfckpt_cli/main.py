@@ -11,7 +11,7 @@ import click
 
 import tfckpt
 from tfckpt_cli import commands
-from tfckpt_cli.output import note
+from tfckpt_cli.output import note, unless_closed
 from tfckpt_formats.errors import on_command_line
 
 FAILED = 2
@@ -36,15 +36,13 @@ class Commands(click.Group):
         try:
             with warnings.catch_warnings():
                 warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
-                result = super().invoke(ctx)
-            sys.stdout.flush()
-            return result
+                try:
+                    return super().invoke(ctx)
+                finally:
+                    with unless_closed(sys.stdout):
+                        sys.stdout.flush()
         except (click.ClickException, click.exceptions.Exit, click.Abort):
             raise
-        except BrokenPipeError:
-            # The reader, such as `head`, has had enough. Python would flush once more on exit.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            ctx.exit(0)
         except KeyboardInterrupt:
             ctx.exit(INTERRUPTED)
         except Exception as error:

@@ -1,6 +1,6 @@
 """The arguments and options that commands share, and opening what they name."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -77,10 +77,12 @@ def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return decorate
 
 
-def announce(typed: str, chosen: str) -> None:
+def announce(typed: str, chosen: str, notes: Iterable[str] = ()) -> None:
     """Say which checkpoint a path led to, unless that is plain."""
     if chosen != str(location_of(typed)):
         note(f"Using {chosen}")
+    for remark in notes:
+        note(f"note: {remark}")
 
 
 def open_reader(
@@ -88,7 +90,7 @@ def open_reader(
 ) -> "tfckpt.CheckpointReader":
     """Open a checkpoint for the rest of the command, and say which one it is."""
     reader = tfckpt.load_checkpoint(path, verify=verify, storage_options=storage_options)
-    announce(path, reader.path)
+    announce(path, reader.path, reader.notes)
     return click.get_current_context().with_resource(reader)
 
 

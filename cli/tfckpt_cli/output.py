@@ -8,7 +8,7 @@ import os
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TextIO
 
 import click
 
@@ -27,11 +27,21 @@ def styled(text: str, **style: Any) -> str:
     return click.style(text, **style) if on_terminal() and not os.environ.get("NO_COLOR") else text
 
 
+@contextmanager
+def unless_closed(stream: TextIO) -> Iterator[None]:
+    """If the reader, such as `head`, has had enough, go on unheard to the true exit status."""
+    try:
+        yield
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
 def write_lines(lines: Iterable[str]) -> None:
     """Print lines that are safe already."""
     encoding = sys.stdout.encoding or "utf-8"
-    for line in lines:
-        sys.stdout.write(line.encode(encoding, "backslashreplace").decode(encoding) + "\n")
+    with unless_closed(sys.stdout):
+        for line in lines:
+            sys.stdout.write(line.encode(encoding, "backslashreplace").decode(encoding) + "\n")
 
 
 def say(text: str = "", **style: Any) -> None:
@@ -41,7 +51,8 @@ def say(text: str = "", **style: Any) -> None:
 
 def note(text: str) -> None:
     """Print a remark that is not part of the result."""
-    click.echo(printable(text), err=True)
+    with unless_closed(sys.stderr):
+        click.echo(printable(text), err=True)
 
 
 def print_table(

@@ -2,7 +2,8 @@
 
 import re
 
-from tfckpt_formats.core.impostors import impostor
+from tfckpt_formats.core.foreign import require_not_foreign
+from tfckpt_formats.core.impostors import impostor, is_blank
 from tfckpt_formats.errors import UnsupportedError
 from tfckpt_formats.storage import File, Location
 from tfckpt_formats.table.table import is_table
@@ -69,12 +70,26 @@ def format_of_file(file: File, name: str) -> str:
             f"{file.path}: this is the index of a V2 checkpoint, under another name. "
             "Name it PREFIX.index, beside its PREFIX.data-* files."
         )
+    require_not_foreign(file, name)
     if found := _by_suffix(name):
         return found
+    if _has_late_hdf5_header(file):
+        return "hdf5"
+    blank = " It starts with zeros, as an unfinished download may." if _is_zeros(file) else ""
     raise UnsupportedError(
-        f"{file.path}: this is no checkpoint in a format that tfckpt reads, or it is truncated "
-        "or corrupt. Give a checkpoint's prefix, one of its files, or its folder."
+        f"{file.path}: this is no checkpoint in a format that tfckpt reads.{blank} "
+        "Give a checkpoint's prefix, one of its files, or its folder."
     )
+
+
+def _is_zeros(file: File) -> bool:
+    return is_blank(file, min(file.size, 128))
+
+
+def _has_late_hdf5_header(file: File) -> bool:
+    """A user block of any power of two may come first. A folder's listing tries only the small."""
+    places = (1 << power for power in range(12, (file.size - len(HDF5_MAGIC)).bit_length()))
+    return any(file.read(place, len(HDF5_MAGIC)) == HDF5_MAGIC for place in places)
 
 
 def _by_content(file: File, name: str) -> str | None:

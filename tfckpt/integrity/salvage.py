@@ -20,7 +20,7 @@ from tfckpt_formats import dtypes
 from tfckpt_formats.core.checkpoint import OBJECT_GRAPH_KEY, Checkpoint
 from tfckpt_formats.core.stored_tensor import StoredTensor
 from tfckpt_formats.discovery.locate import Found
-from tfckpt_formats.discovery.target import would_replace
+from tfckpt_formats.discovery.own_source import would_replace
 from tfckpt_formats.errors import (
     DataLossError,
     InvalidArgumentError,

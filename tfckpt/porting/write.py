@@ -7,6 +7,7 @@ from tfckpt.support.progress import Progress
 from tfckpt.writing.restorability import require_saved_model_loads
 from tfckpt.writing.save import Destination
 from tfckpt_formats.core.checkpoint import Checkpoint
+from tfckpt_formats.discovery.own_source import require_source_survives
 from tfckpt_formats.errors import AlreadyExistsError, InvalidArgumentError, option
 from tfckpt_formats.registry import format_to_write
 from tfckpt_formats.storage import Location
@@ -36,6 +37,7 @@ class PortOutput:
         result, weights = plan.result(), self._weights
         if not result.tensors:
             raise InvalidArgumentError(f"{result.path}: every tensor was dropped")
+        require_source_survives(weights.target, weights.format, plan.checkpoint)
         weights.require_holds(result)
         require_saved_model_loads(weights, result)
         beside = [self._target.child(name) for name in plan.files]

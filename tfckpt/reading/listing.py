@@ -14,6 +14,9 @@ from tfckpt_formats.core.read_plan import Array, ReadPlan
 from tfckpt_formats.core.slices import allocate
 from tfckpt_formats.core.stored_tensor import StoredTensor
 from tfckpt_formats.errors import CheckpointError
+from tfckpt_formats.faults import Fault, fault_of
+from tfckpt_formats.registry import BUNDLE
+from tfckpt_formats.storage import is_url
 
 _MOST_DEPTH = 32
 _EDGE = 3  # What NumPy prints of each end of a long axis.
@@ -78,6 +81,25 @@ class Listing:
 
     def __repr__(self) -> str:
         return f"<Listing of {self.path!r}: {self.format}, {len(self.tensors):,} tensors>"
+
+    def faults(self) -> list[Fault]:
+        """Look for the damage that shows without reading values, such as a file that is too short.
+
+        A V2 checkpoint at a URL is not looked at, since each data file would cost a request.
+
+        Returns:
+            The first fault of each file. `verify` finds all, and tells their causes.
+        """
+        if is_url(self.path) and self.format == BUNDLE.name:
+            return []
+        faults: dict[str, Fault] = {}
+        for part in (part for tensor in self.tensors for part in tensor.slices):
+            try:
+                part.check()
+            except CheckpointError as error:
+                if fault := fault_of(error):
+                    faults.setdefault(fault.file, fault)
+        return list(faults.values())
 
     def scopes(self) -> Scope:
         """Group the tensors by the parts of their names, as `tfckpt ls --tree` does.

@@ -15,6 +15,7 @@ from tfckpt_formats.core.slice_messages import decode_name, encode_name
 from tfckpt_formats.core.stored_tensor import StoredTensor
 from tfckpt_formats.discovery.locate import Found, latest_in, locate, locate_slice_tables
 from tfckpt_formats.discovery.state_file import STATE_FILE
+from tfckpt_formats.discovery.state_notes import notes_on_choice
 from tfckpt_formats.dtypes import DType
 from tfckpt_formats.errors import MissingFileError, UnsupportedError
 from tfckpt_formats.faults import Fault
@@ -53,19 +54,22 @@ class CheckpointReader(Mapping[str, StoredTensor]):
 
     _checkpoint: Checkpoint
     _reopening: tuple[Found, bool] | None = None
+    _chosen_by: tuple[Location, Found] | None = None
 
     def __init__(
         self, path: PathLike, *, verify: bool = True, storage_options: StorageOptions = None
     ) -> None:
-        self._open(self._locate(location_of(path, storage_options)), verify)
+        given = location_of(path, storage_options)
+        self._open(self._locate(given), verify, given)
 
     @staticmethod
     def _locate(location: Location) -> Found:
         return locate(location)
 
-    def _open(self, found: Found, verify: bool) -> None:
+    def _open(self, found: Found, verify: bool, given: Location | None = None) -> None:
         self._checkpoint = found.open_sound(verify=verify)
         self._reopening = Found(found.location.absolute(), found.format), verify
+        self._chosen_by = (given, found) if given and given.is_local else None
 
     @property
     def path(self) -> str:
@@ -76,6 +80,11 @@ class CheckpointReader(Mapping[str, StoredTensor]):
     def format(self) -> str:
         """The name of its format, such as "v2" or "safetensors"."""
         return self._checkpoint.format
+
+    @property
+    def notes(self) -> list[str]:
+        """What to know of how it was chosen, such as a local state file that was passed over."""
+        return notes_on_choice(*self._chosen_by) if self._chosen_by else []
 
     def get_variable_to_shape_map(self) -> dict[str, list[int]]:
         """List the shapes, with each partitioned variable as one.
@@ -286,10 +295,11 @@ def load_checkpoint(
         ...     reader["hidden/kernel"].shape
         (16, 32)
     """
-    found = locate(location_of(path, storage_options))
+    given = location_of(path, storage_options)
+    found = locate(given)
     kind = TensorSliceReader if found.kind.is_slice_table else CheckpointReader
     reader = kind.__new__(kind)
-    reader._open(found, verify)
+    reader._open(found, verify, given)
     return reader
 
 

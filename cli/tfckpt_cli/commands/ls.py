@@ -8,8 +8,10 @@ import click
 from tfckpt import Listing, Scope, StoredTensor
 from tfckpt.support.sizes import format_size
 from tfckpt_cli.options import PATH, complete_names, json_option, open_reader, storage_option
-from tfckpt_cli.output import count_of, on_terminal, print_json, print_table, say
+from tfckpt_cli.output import count_of, note, on_terminal, print_json, print_table, say
 from tfckpt_formats.storage import StorageOptions
+
+_MOST_FAULTS = 3
 
 
 @click.command("ls")
@@ -43,6 +45,8 @@ def command(
       tfckpt ls saved_model --tree
     """
     found = open_reader(path, storage_options).listing(glob, by_size=sort == "size")
+    for fault in found.faults()[:_MOST_FAULTS]:
+        note(f"note: {fault.file}: {fault.cause}. `tfckpt verify` tells what can be read.")
     if as_json:
         tensors = [_described(tensor, found) for tensor in found.tensors]
         return print_json({"path": found.path, "format": found.format, "tensors": tensors})

@@ -8,6 +8,7 @@ import tfckpt
 from tfckpt_cli.models import model_options, open_model
 from tfckpt_cli.options import PATH, force_option, pairs
 from tfckpt_cli.output import count_of, print_json, say
+from tfckpt_formats.discovery.own_source import require_model_survives
 from tfckpt_formats.errors import some_of
 from tfckpt_formats.storage import location_of
 
@@ -69,6 +70,8 @@ def command(
     given = pairs(inputs, "NAME=VALUE")
     feeds = {name: read_input(name, text, storage_options) for name, text in given.items()}
     model = open_model(**options)
+    if output is not None:
+        require_model_survives(location_of(output, storage_options), model.path)
     signature = signature or _usual_signature(model, needed=not fetch)
     if signature and not fetch:
         results = model.signatures[signature](**feeds)

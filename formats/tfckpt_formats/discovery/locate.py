@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from tfckpt_formats import registry
 from tfckpt_formats.core.checkpoint import Checkpoint
+from tfckpt_formats.core.foreign import foreign_format
 from tfckpt_formats.core.threads import parallel_map
 from tfckpt_formats.discovery.state_file import STATE_FILE, read_state
 from tfckpt_formats.errors import InvalidArgumentError, MissingFileError, some_of, suggest
@@ -23,6 +24,7 @@ _BESIDE_SAVED_MODEL = ("keras_metadata.pb", "fingerprint.pb")
 _STEP = re.compile(r"((?:.*\D)?)(\d+)(\D*)", re.DOTALL)
 _FOLDER_DEPTH = 4  # Of folders that hold only folders, as in export/serving/1646034756.
 _REMOTE_SNIFFERS = 16
+_MOST_SNIFFED_FOR_HINT = 32
 # Of a folder's checkpoints only the first kind counts. The last may well be data, not weights.
 _PREFERENCE = {"v1": 0, "v2": 0, "safetensors": 1, "npz": 3}
 _USUAL_PREFERENCE = 2
@@ -130,6 +132,14 @@ def checkpoints_in(folder: Location) -> list[Found]:
     found = _candidates(folder, folder.names())
     best = min(map(_preference, found), default=0)
     return [each for each in found if _preference(each) == best]
+
+
+def later_steps(found: Found) -> list[Found]:
+    """The checkpoints of the same run, in its folder, that have a higher step."""
+    folder, start = found.location.parent, _series(found).partition("#")[0]
+    near = _candidates(folder, (name for name in folder.names() if name.startswith(start)))
+    run = [each for each in near if _series(each) == _series(found)]
+    return [each for each in run if (each.step or 0) > (found.step or 0)]
 
 
 def _preference(found: Found) -> int:
@@ -318,8 +328,19 @@ def _nothing_at(path: Location, is_folder: bool) -> MissingFileError:
     if is_folder:
         orphans = some_of(filter(prefix_of_member, path.names()), 2)
         cause = f" The .index file of {orphans} is missing; copy it too." if orphans else ""
+        cause = cause or _foreign_in(path)
         return MissingFileError(f"{path}: there is no checkpoint in this folder.{cause}")
     _require_access(path.plus(INDEX_SUFFIX), path)
     nearby = {prefix_of_member(name) or name for name in path.parent.names()}
     hint = suggest(path.name, sorted(nearby))
     return MissingFileError(f"{path}: there is no such checkpoint, file or folder.{hint}")
+
+
+def _foreign_in(folder: Location) -> str:
+    """A sentence on the first file there that is in a format which tfckpt does not read."""
+    for child in map(folder.child, folder.names()[:_MOST_SNIFFED_FOR_HINT]):
+        if child.is_file():
+            with closing(child.open()) as file:
+                if what := foreign_format(file, child.name):
+                    return f" {child.name!r} is {what}, and tfckpt does not read those."
+    return ""

@@ -97,5 +97,5 @@ def checkpoint_beside(graph_file: Location) -> Found | None:
     if graph_file.name == "graph.pbtxt":  # An Estimator leaves it in its training folder.
         with suppress(MissingFileError):
             found = locate(graph_file.parent)
-            return found if found.format in ("v1", "v2") else None
+            return found if found.kind.is_tensorflow else None
     return None

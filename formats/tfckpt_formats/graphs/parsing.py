@@ -7,6 +7,7 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
+from tfckpt_formats.core.foreign import require_not_foreign
 from tfckpt_formats.core.impostors import impostor
 from tfckpt_formats.encoding.protos import message_class
 from tfckpt_formats.errors import DataLossError
@@ -34,6 +35,7 @@ def read_metagraphs(location: Location) -> list[Any]:
         raise DataLossError(f"{name} is UTF-16 text. Save it as UTF-8.")
     found = _parse_binary(data, name) if _BINARY.search(data, 0, 4096) else _parse_text(data, name)
     if not found:
+        require_not_foreign(MemoryFile(name, data), location.name)
         raise DataLossError(
             f"{name} is damaged or cut short, or is not a SavedModel, MetaGraph or GraphDef"
         )

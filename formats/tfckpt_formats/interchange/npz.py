@@ -25,7 +25,7 @@ from tfckpt_formats.core.read_plan import Array, bytes_of
 from tfckpt_formats.core.slices import CHUNK_BYTES, DecodedSlice, StoredSlice, array_chunks
 from tfckpt_formats.core.stored_tensor import StoredTensor
 from tfckpt_formats.core.threads import parallel_map
-from tfckpt_formats.errors import CheckpointError, UnsupportedError
+from tfckpt_formats.errors import CheckpointError, LimitError, UnsupportedError
 from tfckpt_formats.faults import Fault, MalformedError
 from tfckpt_formats.interchange import MANIFEST_NAME
 from tfckpt_formats.interchange.common.contents import (
@@ -93,11 +93,21 @@ def _header(member: Member) -> _Header:
     head = member.head(_USUAL_HEADER_BYTES)
     length_end = 10 if head[6:7] == b"\x01" else 12
     size = length_end + int.from_bytes(head[8:length_end], "little")
+    if head.startswith(npy.MAGIC_PREFIX) and member.size >= size > length_end + _MOST_HEADER_BYTES:
+        raise LimitError(
+            f"the header of its member {member.name!r} has {size:,} bytes, past NumPy's own limit "
+            f"of {_MOST_HEADER_BYTES:,}"
+        )
+    if head.startswith(npy.MAGIC_PREFIX) and head[6:7] > b"\x03":
+        raise UnsupportedError(
+            f"{member.path}: its member {member.name!r} is in version {head[6]} of NumPy's format, "
+            "and tfckpt reads 1 to 3."
+        )
     try:
         if size > len(head):
             head = member.head(min(size, length_end + _MOST_HEADER_BYTES))
         return _parsed_header(head[:size])
-    except CheckpointError:
+    except (CheckpointError, MemoryError):
         raise
     except Exception as error:  # NumPy lets through whatever Python's tokenizer and parser raise.
         cause = f"the header of its member {member.name!r} is corrupt ({error!s:.100})"

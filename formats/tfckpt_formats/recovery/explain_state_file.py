@@ -14,6 +14,7 @@ from tfckpt_formats.discovery.locate import (
     saved_as,
 )
 from tfckpt_formats.discovery.state_file import STATE_FILE, read_state
+from tfckpt_formats.discovery.state_notes import notes_on_choice
 from tfckpt_formats.errors import CheckpointError, DataLossError, MissingFileError, some_of
 from tfckpt_formats.faults import Fault, fault_of
 from tfckpt_formats.registry import BUNDLE
@@ -44,6 +45,8 @@ def choose(path: Location) -> Choice:
         if fault := fault_of(error):
             return Choice(None, [fault], notes)
         raise
+    if not faults and not orphan:
+        notes += notes_on_choice(path, found)
     return Choice(found, faults + _disguised_archive(path), notes)
 
 

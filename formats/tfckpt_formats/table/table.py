@@ -17,6 +17,7 @@ from tfckpt_formats import limits
 from tfckpt_formats.core.impostors import impostor, is_blank
 from tfckpt_formats.encoding import checksum
 from tfckpt_formats.encoding.wire import Bytes, decode_varint, encode_varint
+from tfckpt_formats.errors import UnsupportedError
 from tfckpt_formats.faults import Fault, MalformedError
 from tfckpt_formats.storage import File
 from tfckpt_formats.table import block
@@ -101,6 +102,11 @@ class Table:
         kind, expected = self.read_trailer(handle)
         if verify and _block_checksum([stored], kind) != expected:
             raise MalformedError(f"the checksum of the block at byte {handle.offset:,} is wrong")
+        if kind not in (PLAIN, SNAPPY) and verify:
+            raise UnsupportedError(
+                f"{self.file.path}: this table is compressed in a way that TensorFlow does not "
+                f"write (type {kind}), so it is likely a part of a LevelDB or RocksDB database."
+            )
         if kind not in (PLAIN, SNAPPY):
             raise MalformedError(f"the block at byte {handle.offset:,} has the unknown type {kind}")
         return _decompress(stored, most_bytes) if kind == SNAPPY else stored

@@ -18,6 +18,7 @@ from tfckpt.reading.source import Source, opened
 from tfckpt.support.arguments import require_kind
 from tfckpt.support.batching import stage
 from tfckpt.support.progress import Progress
+from tfckpt_formats.discovery.own_source import require_source_survives
 from tfckpt_formats.errors import AlreadyExistsError, InvalidArgumentError, option
 from tfckpt_formats.storage import Location, PathLike, StorageOptions, location_of
 
@@ -81,7 +82,8 @@ def report(
         NotFoundError: A checkpoint is not there.
         DataLossError: A checkpoint is damaged.
         AlreadyExistsError: `output` exists, and `force` is not set.
-        InvalidArgumentError: An argument has the wrong form, or `output` is a folder.
+        InvalidArgumentError: An argument has the wrong form, or `output` is a folder or a file
+            of a source.
 
     Example:
         >>> run = "sample_checkpoints/v2/model.ckpt"
@@ -93,16 +95,13 @@ def report(
     _require_free(target, force)
     stages = 2 if values and against is not None else 1
     with opened(path, storage_options=storage_options) as checkpoint:
+        require_source_survives(target, None, checkpoint)
         comparison = None
         if against is not None:
-            comparison = diff(
-                checkpoint,
-                against,
-                atol=atol,
-                rtol=rtol,
-                progress=stage(progress, 0, stages),
-                storage_options=storage_options,
-            )
+            with opened(against, storage_options=storage_options) as other:
+                require_source_survives(target, None, other)
+                first_stage = stage(progress, 0, stages)
+                comparison = diff(checkpoint, other, atol=atol, rtol=rtol, progress=first_stage)
         found = listing(checkpoint)
         measured = measure_all(found.tensors, stage(progress, stages - 1, stages)) if values else []
         summary = overview(found, checkpoint.shard_count, comparison)

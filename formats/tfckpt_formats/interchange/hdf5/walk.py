@@ -11,7 +11,7 @@ import h5py
 from h5py import h5d, h5g, h5l, h5o
 
 from tfckpt_formats import limits
-from tfckpt_formats.errors import CheckpointError, UnsupportedError
+from tfckpt_formats.errors import CheckpointError, LimitError, UnsupportedError
 from tfckpt_formats.faults import MalformedError
 from tfckpt_formats.storage import File
 
@@ -75,6 +75,8 @@ def library_errors() -> Iterator[None]:
     except CheckpointError:
         raise
     except Exception as error:  # h5py maps libhdf5's errors to most of the built-in ones.
+        if isinstance(error, MemoryError) or re.search("memory alloc|allocate memory", str(error)):
+            raise LimitError(f"reading it ran out of memory (HDF5: {error!s:.200})") from None
         raise MalformedError(f"it is truncated or corrupt (HDF5: {error!s:.200})") from None
 
 

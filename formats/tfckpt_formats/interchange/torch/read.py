@@ -5,6 +5,7 @@ where in the zip their storage lies, so that values are read from the file like 
 for which that fails (the old format, big-endian, zipped anew) is loaded into memory whole.
 """
 
+import pickle
 import re
 import warnings
 from collections.abc import Iterator
@@ -19,7 +20,13 @@ from tfckpt_formats.core.checkpoint import Checkpoint
 from tfckpt_formats.core.read_plan import Array
 from tfckpt_formats.core.slices import ComputedSlice, StoredSlice
 from tfckpt_formats.core.threads import parallel_map
-from tfckpt_formats.errors import CheckpointError, StorageError, UnsupportedError, import_extra
+from tfckpt_formats.errors import (
+    CheckpointError,
+    LimitError,
+    StorageError,
+    UnsupportedError,
+    import_extra,
+)
 from tfckpt_formats.faults import MalformedError
 from tfckpt_formats.interchange import MANIFEST_NAME
 from tfckpt_formats.interchange.common.contents import (
@@ -103,12 +110,15 @@ def _unpickled(torch: ModuleType, file: File, device: str) -> Any:
     except Exception as error:  # Unpickling bad bytes can raise anything.
         if device == "meta":
             raise _NotInPlaceError from None
-        raise _refusal(file, str(error)) from None
+        raise _refusal(file, error) from None
 
 
-def _refusal(file: File, complaint: str) -> CheckpointError:
+def _refusal(file: File, error: Exception) -> CheckpointError:
     """torch's own message is a page long, and advises turning the safeguard off."""
     remedy = "If you trust it, load it in PyTorch and save its state_dict() alone."
+    complaint = str(error)
+    if isinstance(error, MemoryError) or re.search("allocate memory|not enough memory", complaint):
+        return LimitError("it has to be loaded whole, and that ran out of memory")
     if "TorchScript" in complaint:
         return UnsupportedError(f"{file.path}: it is a TorchScript program. {remedy}")
     if named := re.search(r"GLOBAL ([\w.]+)", complaint):
@@ -117,7 +127,13 @@ def _refusal(file: File, complaint: str) -> CheckpointError:
             f"weights_only forbids. {remedy}"
         )
     detail = complaint.rpartition("WeightsUnpickler error:")[2].strip().partition("\n")[0]
-    return MalformedError(f"it is truncated or corrupt, or more than weights ({detail!a:.150})")
+    if detail == f"Unsupported operand {pickle.FRAME[0]}":
+        cause = "it was pickled with protocol 4 or later, which weights_only cannot read"
+        return UnsupportedError(f"{file.path}: {cause}. {remedy}")
+    if detail.startswith(("Can only", "Trying to")):
+        cause = f"its pickle builds more than weights_only allows ({detail!a:.150})"
+        return UnsupportedError(f"{file.path}: {cause}. {remedy}")
+    return MalformedError(f"it is truncated or corrupt ({detail!a:.150})")
 
 
 def _tensors(torch: ModuleType, root: Any, file: File) -> Iterator[tuple[str, Any]]:
