@@ -52,6 +52,7 @@ from tfckpt_formats.errors import (
     AlreadyExistsError as AlreadyExistsError,
     BadIndexError as BadIndexError,
     CheckpointError as CheckpointError,
+    CheckpointWarning as CheckpointWarning,
     DataLossError as DataLossError,
     InvalidArgumentError as InvalidArgumentError,
     LimitError as LimitError,

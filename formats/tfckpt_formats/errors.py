@@ -69,6 +69,23 @@ class StorageError(CheckpointError, OSError):
     """The disk or the store refused: no permission, no space, no connection."""
 
 
+class CheckpointWarning(UserWarning):
+    """A function with no result to hold its notes, such as `save`, has something to say.
+
+    It names what the new file does not keep, such as metadata, and comes before anything is
+    written. So `warnings.simplefilter("error", tfckpt.CheckpointWarning)` refuses any such loss.
+
+    Example:
+        >>> import warnings
+        >>> with warnings.catch_warnings(record=True, action="always") as caught:
+        ...     _ = tfckpt.save("weights.npz", "sample_checkpoints/saved_model")
+        >>> caught[0].category.__name__
+        'CheckpointWarning'
+    """
+
+    __module__ = "tfckpt"
+
+
 def _name_as_exported(error: type[CheckpointError]) -> None:
     """Tracebacks and pickles then say `tfckpt.DataLossError`, as users write it."""
     error.__module__ = "tfckpt"

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from tfckpt_formats.core.checkpoint import Checkpoint
+from tfckpt_formats.core.extras import notes_on
 from tfckpt_formats.core.protocols import (
     IncrementalWriter,
     Output as Output,
@@ -45,6 +46,7 @@ class Format(NamedTuple):
     shard_planning: str | None = None
     slice_writing: str | None = None
     recovering: str | None = None
+    keeping: str | None = None
 
     def reader(self) -> Reader:
         return cast(Reader, _code(self.reading))
@@ -71,6 +73,14 @@ class Format(NamedTuple):
 
     def slice_writer(self) -> SliceWriter:
         return cast(SliceWriter, _code(self.slice_writing))
+
+    def notes(
+        self, checkpoint: Checkpoint, target: Location, max_shard_size: int | None
+    ) -> list[str]:
+        """What a write would lose of the extras. `keeping` gives the kinds that it would write."""
+        may_keep = self.keeping and checkpoint.extras
+        kept = _code(self.keeping)(checkpoint, target, max_shard_size) if may_keep else ()
+        return notes_on(checkpoint, kept)
 
     def recover(
         self, location: Location, listing: Checkpoint, witnesses: Mapping[str, StoredTensor]
@@ -120,7 +130,14 @@ FORMATS = {
             recovering="recovery.v1_files:recover",
         ),
         Format("hdf5", "interchange.hdf5.read", "interchange.hdf5.write", (".h5", ".hdf5")),
-        Format("npz", "interchange.npz", "interchange.npz", (".npz",), has_checksums=True),
+        Format(
+            "npz",
+            "interchange.npz",
+            "interchange.npz",
+            (".npz",),
+            has_checksums=True,
+            keeping="interchange.npz:kept",
+        ),
         Format(
             "safetensors",
             "interchange.safetensors",
@@ -128,12 +145,14 @@ FORMATS = {
             (".safetensors", ".safetensors.index.json"),
             can_shard=True,
             shard_planning="interchange.safetensors:SafetensorsPlan",
+            keeping="interchange.safetensors:kept",
         ),
         Format(
             "torch",
             "interchange.torch.read",
             "interchange.torch.write",
             (".pt", ".pth", ".bin", ".pt.index.json", ".pth.index.json", ".bin.index.json"),
+            keeping="interchange.torch.write:kept",
             can_shard=True,
             has_checksums=True,
         ),

@@ -56,6 +56,7 @@ class ClusterRunner:
         make_plan = partial(_plan, reopen, destination, TASK_BYTES)
         plan = _plan(lambda: checkpoint, destination, TASK_BYTES)
         on_worker = PerProcess(partial(_agreed, make_plan, _outline(plan)))
+        model_files = destination.model_files(checkpoint)
         advance = counter(progress, sum(plan.sizes))
         with (
             connected(self._scheduler) as client,
@@ -71,6 +72,7 @@ class ClusterRunner:
                 written.append(result)
                 advance(size)
             path = plan.commit(output, written)
+        model_files.copy(destination.sync)
         return destination.record(path)
 
 

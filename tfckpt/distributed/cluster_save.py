@@ -76,7 +76,11 @@ def save(
         for name, value in arrays.items()
         if not _is_lazy(value)
     ]
-    destination.require_holds(Checkpoint({tensor.name: tensor for tensor in (*lazy, *at_hand)}))
+    given = Checkpoint({tensor.name: tensor for tensor in (*lazy, *at_hand)})
+    checkpoint = destination.completed(given)
+    destination.require_holds(checkpoint)
+    destination.warn_of_notes(checkpoint)
+    at_hand = [each for each in checkpoint.tensors.values() if not isinstance(each, _LazyTensor)]
     shards, writer = _shards_of(lazy), destination.format.slice_writer()
     cluster = nullcontext() if scheduler is None else connected(scheduler)
     with cluster as client, destination.output(overwrite=True) as output:

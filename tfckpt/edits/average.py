@@ -14,6 +14,7 @@ from tfckpt.reading.training_folder import history
 from tfckpt.support.arguments import require_kind
 from tfckpt_formats.core.boxes import Box, Shape
 from tfckpt_formats.core.checkpoint import Checkpoint, is_bookkeeping
+from tfckpt_formats.core.extras import unite_extras
 from tfckpt_formats.core.read_plan import Array
 from tfckpt_formats.core.slices import ComputedSlice
 from tfckpt_formats.core.stored_tensor import StoredTensor
@@ -53,6 +54,7 @@ def average(
         _require_alike(other, newest)
     result = newest.holding(_mean(checkpoints, tensor) for tensor in newest.tensors.values())
     result.files = [file for checkpoint in checkpoints for file in checkpoint.files]
+    result.extras = unite_extras(extra for each in reversed(checkpoints) for extra in each.extras)
     result.path = " + ".join(checkpoint.path for checkpoint in checkpoints)
     return reader_of(result)
 

@@ -8,6 +8,7 @@ from tfckpt.reading.reader import CheckpointReader, reader_of
 from tfckpt.reading.source import Source, checkpoint_of, source_list
 from tfckpt_formats.core.boxes import Box
 from tfckpt_formats.core.checkpoint import Checkpoint, is_bookkeeping
+from tfckpt_formats.core.extras import unite_extras
 from tfckpt_formats.core.slices import CHUNK_BYTES, StoredSlice, chunk_boxes
 from tfckpt_formats.core.stored_tensor import StoredTensor, WindowSlice
 from tfckpt_formats.errors import InvalidArgumentError, some_of
@@ -50,7 +51,8 @@ def merge(sources: Iterable[Source], *, storage_options: StorageOptions = None) 
         )
     files = [file for checkpoint in checkpoints for file in checkpoint.files]
     tensors = {key: tensor for key, tensor in united.items() if tensor}
-    merged = Checkpoint(tensors, path, checkpoints[0].format, files=files)
+    extras = unite_extras(extra for checkpoint in checkpoints for extra in checkpoint.extras)
+    merged = Checkpoint(tensors, path, checkpoints[0].format, files=files, extras=extras)
     graphs = [graph for checkpoint in checkpoints if (graph := checkpoint.object_graph)]
     if len({graph.serialized for graph in graphs}) > 1:
         message = graphs[0].message()

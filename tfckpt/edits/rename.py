@@ -5,12 +5,13 @@ from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
 from tfckpt.names.globs import require_distinct
-from tfckpt.names.graph_rewriting import with_graph
+from tfckpt.names.graph_rewriting import warning_of_savers, with_graph
 from tfckpt.names.object_paths import Move, move_objects
 from tfckpt.reading.reader import CheckpointReader, reader_of
 from tfckpt.reading.source import Source, checkpoint_of
 from tfckpt.support.arguments import wrong_kind
 from tfckpt_formats.core.checkpoint import OBJECT_GRAPH_KEY, Checkpoint
+from tfckpt_formats.core.extras import NotKept
 from tfckpt_formats.core.object_graph import ATTRIBUTES, ObjectGraph
 from tfckpt_formats.errors import InvalidArgumentError, MissingTensorError, some_of, suggest
 from tfckpt_formats.storage import StorageOptions
@@ -82,15 +83,32 @@ def renamed(checkpoint: Checkpoint, names: Mapping[str, str]) -> Checkpoint:
     result = checkpoint.holding(
         each.renamed(names[key]) for key, each in checkpoint.tensors.items()
     )
+    result.extras = tuple(extra.renamed(names) for extra in checkpoint.extras)
     if (graph := checkpoint.object_graph) is None:
         return result
     message = graph.message()
     moves = _rekey(checkpoint, graph, message, names)
     if any(ATTRIBUTES in move.old_key and ATTRIBUTES not in move.new_key for move in moves):
         # TensorFlow fails on a graph with such keys. Without one, it restores by name.
-        return result.holding(t for t in result.tensors.values() if t.name != OBJECT_GRAPH_KEY)
+        rest = result.holding(t for t in result.tensors.values() if t.name != OBJECT_GRAPH_KEY)
+        return rest.carrying(NotKept("the object graph, which cannot have the new names"))
+    changed = {key for key, name in names.items() if key != name}
+    for number, keys in graph.saver_keys(checkpoint.tensors).items():
+        old = str(graph.nodes[number].saver_name)
+        if (new := _new_start(old, keys, names)) is not None:
+            message.nodes[number].registered_saver.object_name = new
+            moves.append(Move(number, old, new))
+            changed.difference_update(keys)
     move_objects(graph, message, moves)
-    return with_graph(result, message)
+    return with_graph(warning_of_savers(result, graph, changed), message)
+
+
+def _new_start(start: str, keys: list[str], names: Mapping[str, str]) -> str | None:
+    """What the start of an object's keys becomes, if all change alike and keep their endings."""
+    endings = {key: key.removeprefix(start) for key in keys}
+    starts = {names[key].removesuffix(ending) for key, ending in endings.items()}
+    is_alike = len(starts) == 1 and all(names[key].endswith(end) for key, end in endings.items())
+    return starts.pop() if is_alike else None
 
 
 def _rekey(
@@ -98,17 +116,16 @@ def _rekey(
 ) -> list[Move]:
     moves = []
     for number, attribute, keys in graph.stored_keys(checkpoint.tensors):
+        if not keys:
+            continue
         # An object such as a table stores several keys: one start, and endings of its own.
-        endings = {key: key.removeprefix(attribute.key) for key in keys}
-        starts = {names[key].removesuffix(ending) for key, ending in endings.items()}
-        if len(starts) > 1 or not all(names[key].endswith(end) for key, end in endings.items()):
+        if (start := _new_start(attribute.key, keys, names)) is None:
             raise InvalidArgumentError(
                 f"{checkpoint.path}: {some_of(keys)} belong to one object. "
                 "Rename them alike, and keep their endings."
             )
-        for start in starts:
-            moves.append(Move(number, attribute.key, start))
-            for stored in message.nodes[number].attributes:
-                if stored.checkpoint_key == attribute.key:
-                    stored.checkpoint_key = start
+        moves.append(Move(number, attribute.key, start))
+        for stored in message.nodes[number].attributes:
+            if stored.checkpoint_key == attribute.key:
+                stored.checkpoint_key = start
     return moves

@@ -1,6 +1,7 @@
 """Leaving tensors out."""
 
 from tfckpt.names.globs import Globs, listed, selected
+from tfckpt.names.graph_building import GraphExcluded
 from tfckpt.names.graph_rewriting import keeping
 from tfckpt.names.optimizer_state import (
     TRAINED,
@@ -44,7 +45,10 @@ def select(
     include = listed(include)
     if include and OBJECT_GRAPH_KEY in checkpoint.tensors:
         include.append(OBJECT_GRAPH_KEY)
-    return reader_of(keeping(checkpoint, selected(checkpoint, include, exclude, strict=True)))
+    result = keeping(checkpoint, selected(checkpoint, include, exclude, strict=True))
+    if OBJECT_GRAPH_KEY in checkpoint.tensors and OBJECT_GRAPH_KEY not in result.tensors:
+        result = result.carrying(GraphExcluded())
+    return reader_of(result)
 
 
 def strip_optimizer(source: Source, *, storage_options: StorageOptions = None) -> CheckpointReader:

@@ -10,18 +10,19 @@ from tfckpt.integrity.check_slices import open_remains
 from tfckpt.integrity.explain import Examination
 from tfckpt.integrity.patching import Damage, assess, fragments, patched, usable
 from tfckpt.integrity.verify import choice_of, examined
-from tfckpt.names.graph_rewriting import keeping
+from tfckpt.names.graph_rewriting import with_true_graph
 from tfckpt.reading.source import Source, checkpoint_of
 from tfckpt.support.batching import stage
 from tfckpt.support.progress import Progress
 from tfckpt.support.results import ByName
 from tfckpt.writing.save import Destination
-from tfckpt_formats import dtypes
 from tfckpt_formats.core.checkpoint import OBJECT_GRAPH_KEY, Checkpoint
+from tfckpt_formats.core.extras import Extra, NotKept
 from tfckpt_formats.core.stored_tensor import StoredTensor
 from tfckpt_formats.discovery.locate import Found
 from tfckpt_formats.discovery.own_source import would_replace
 from tfckpt_formats.errors import (
+    CheckpointError,
     DataLossError,
     InvalidArgumentError,
     UnsupportedError,
@@ -144,14 +145,17 @@ def salvage(
         rescue.run()
         if faults and not rescue.kept.keys() - {OBJECT_GRAPH_KEY}:
             raise DataLossError(f"nothing can be salvaged, so nothing was written. {faults[0]}")
-        result = _with_true_graph(source.holding(rescue.kept.values()))
+        result = source.holding(rescue.kept.values())
+        result.extras = tuple(map(_if_sound, result.extras))
+        result = destination.completed(with_true_graph(result))
         if refused := destination.refusals(result):
             raise UnsupportedError(
                 f"{destination.target}: {destination.format.name} cannot hold {some_of(refused)}. "
                 "Salvage to a V2 prefix, and convert that."
             )
+        losses = destination.notes(result)
         path = destination.write(result, overwrite=force, progress=stage(progress, 1, 2))
-    notes = examination.notes() + rescue.notes()
+    notes = examination.notes() + rescue.notes(result) + losses
     unknown_losses = older is None and examination.remains.may_hide_names
     return Salvage(
         source.path,
@@ -228,23 +232,24 @@ class _Rescue:
             self.kept[name] = replacement
             self.filled.add(name)
 
-    def notes(self) -> list[str]:
+    def notes(self, result: Checkpoint) -> list[str]:
         notes = []
         if OBJECT_GRAPH_KEY in self.lost:
-            notes.append("The object graph is lost, so tf.train.Checkpoint cannot restore this.")
+            is_rebuilt = OBJECT_GRAPH_KEY in result.tensors
+            sequel = "A new one was built from the keys" if is_rebuilt else "Only the keys are left"
+            notes.append(f"The object graph is lost, with the variables' own names. {sequel}.")
         if self.lost & self.parts.keys() and not self.keep_slices:
             keep_slices = option("--keep-slices", "keep_slices=True")
             notes.append(f"Some lost tensors have sound slices, which {keep_slices} would write.")
         return notes
 
 
-def _with_true_graph(checkpoint: Checkpoint) -> Checkpoint:
-    """The checkpoint with an object graph that names only what is there."""
-    graph = checkpoint.object_graph
-    stored = graph.stored_keys(checkpoint.tensors) if graph else ()
-    absent = [StoredTensor(a.key, dtypes.string, (), ()) for _, a, keys in stored if not keys]
-    present = list(checkpoint.tensors.values())
-    return keeping(checkpoint.holding([*present, *absent]), present)
+def _if_sound(extra: Extra) -> Extra:
+    try:
+        extra.verify()
+    except CheckpointError:
+        return NotKept(f"{extra.describe()}, because of damage")
+    return extra
 
 
 def _require_apart(

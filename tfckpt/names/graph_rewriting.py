@@ -7,19 +7,22 @@ import numpy as np
 
 from tfckpt_formats import dtypes
 from tfckpt_formats.core.checkpoint import OBJECT_GRAPH_KEY, Checkpoint
+from tfckpt_formats.core.extras import Caution
 from tfckpt_formats.core.object_graph import ObjectGraph
 from tfckpt_formats.core.slices import ArraySlice
 from tfckpt_formats.core.stored_tensor import StoredTensor
+from tfckpt_formats.errors import some_of
 
 
 def with_graph(checkpoint: Checkpoint, message: Any) -> Checkpoint:
-    """The checkpoint with this object graph in place of its own, less the unreachable nodes."""
+    """The checkpoint with this object graph in place of any other, less the unreachable nodes."""
     _drop_unreachable(message)
-    old = checkpoint.tensors[OBJECT_GRAPH_KEY]
     value = np.array(message.SerializeToString(), object)
-    part = ArraySlice(old.name, dtypes.string, (), value).laid_out_like(old.slices[0])
-    new = StoredTensor(old.name, dtypes.string, (), [part], old.path)
-    return checkpoint.holding(new if each is old else each for each in checkpoint.tensors.values())
+    part = ArraySlice(OBJECT_GRAPH_KEY, dtypes.string, (), value)
+    if old := checkpoint.tensors.get(OBJECT_GRAPH_KEY):
+        part.laid_out_like(old.slices[0])
+    new = StoredTensor(OBJECT_GRAPH_KEY, dtypes.string, (), [part], checkpoint.path)
+    return checkpoint.holding((checkpoint.tensors | {OBJECT_GRAPH_KEY: new}).values())
 
 
 def keeping(
@@ -42,11 +45,40 @@ def keeping(
             # A variable's node without a value would restore nothing, and raise nothing.
             if number and not node.attributes and not node.children:
                 cut.add(number)
+    for number, keys in graph.saver_keys(checkpoint.tensors).items():
+        if keys and dropped.issuperset(keys):
+            message.nodes[number].ClearField("registered_saver")
+            dropped.difference_update(keys)
+            if number and not message.nodes[number].children:
+                cut.add(number)
+    kept = warning_of_savers(kept, graph, dropped)
     for node in message.nodes:
         retain(node.children, [child for child in node.children if child.node_id not in cut])
         slots = [slot for slot in node.slot_variables if slot.slot_variable_node_id not in cut]
         retain(node.slot_variables, slots)
     return with_graph(kept, message)
+
+
+def with_true_graph(checkpoint: Checkpoint) -> Checkpoint:
+    """The checkpoint with an object graph that names only what is there."""
+    graph = checkpoint.object_graph
+    stored = graph.stored_keys(checkpoint.tensors) if graph else ()
+    absent = [StoredTensor(a.key, dtypes.string, (), ()) for _, a, keys in stored if not keys]
+    present = list(checkpoint.tensors.values())
+    return keeping(checkpoint.holding([*present, *absent]), present)
+
+
+def warning_of_savers(result: Checkpoint, graph: ObjectGraph, gone: Collection[str]) -> Checkpoint:
+    """With a caution, if keys that were renamed or left out may be those of a registered saver."""
+    has_savers = any(node.saver_name is not None for node in graph.nodes)
+    if not has_savers or not (doubtful := sorted(graph.unclaimed(gone))):
+        return result
+    return result.carrying(
+        Caution(
+            f"An object with a registered saver may still look for {some_of(doubtful, 3)}, and "
+            "then TensorFlow cannot restore it. Its keys are chosen by the model's own code."
+        )
+    )
 
 
 def retain(repeated: Any, items: Sequence[Any]) -> None:

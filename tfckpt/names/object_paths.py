@@ -49,16 +49,20 @@ def move_objects(graph: ObjectGraph, message: Any, moves: Sequence[Move]) -> Non
         retain(node.children, [*first, *others])
 
 
-def _edges(key: str) -> list[str]:
-    """The edge names in a key. It spells `.` as `..` and `/` as `.S`."""
+def edges_of(key: str) -> list[str]:
+    """The edge names in a key, or in the path that it starts with."""
     path = key.partition(ATTRIBUTES)[0]
-    unescaped = {"..": ".", ".S": "/"}
-    return [re.sub(r"\.[.S]", lambda m: unescaped[m[0]], edge) for edge in path.split("/") if edge]
+    return [unescaped(edge) for edge in path.split("/")] if path else []
+
+
+def unescaped(name: str) -> str:
+    """A key spells `.` as `..` and `/` as `.S`."""
+    return re.sub(r"\.[.S]", lambda found: "." if found[0] == ".." else "/", name)
 
 
 def _route(graph: ObjectGraph, node: int, old_key: str, new_key: str) -> _Route | None:
     """None where the old key spells no path to the node, as after an earlier edit."""
-    old_edges, new_edges = _edges(old_key), _edges(new_key)
+    old_edges, new_edges = edges_of(old_key), edges_of(new_key)
     nodes = [0]
     for edge in old_edges:
         if edge not in graph.nodes[nodes[-1]].children:
@@ -84,7 +88,7 @@ def _move_slots(
                     for key in (move.old_key, move.new_key)
                 )
                 if old[2] != new[2]:
-                    slot.slot_name = "".join(_edges(new[2]))
+                    slot.slot_name = unescaped(new[2])
                 # Where the slots' keys say nothing new, it goes wherever its parent does.
                 if number not in on_a_route and old[0] != new[0]:
                     routes[number] = _route(graph, number, old[0], new[0])

@@ -7,6 +7,7 @@ from tfckpt.support.progress import Progress
 from tfckpt.writing.restorability import require_saved_model_loads
 from tfckpt.writing.save import Destination
 from tfckpt_formats.core.checkpoint import Checkpoint
+from tfckpt_formats.core.extras import notes_on
 from tfckpt_formats.discovery.own_source import require_source_survives
 from tfckpt_formats.errors import AlreadyExistsError, InvalidArgumentError, option
 from tfckpt_formats.registry import format_to_write
@@ -34,7 +35,11 @@ class PortOutput:
         self._weights = Destination(target, format, sync=sync)
 
     def write(self, plan: Plan, *, force: bool, dry_run: bool, progress: Progress) -> PortReport:
-        result, weights = plan.result(), self._weights
+        weights = self._weights
+        result = weights.completed(plan.result())
+        # What described the old model would mislead in the new one.
+        for note in notes_on(plan.checkpoint, kept=()) + weights.notes(result):
+            plan.note(note)
         if not result.tensors:
             raise InvalidArgumentError(f"{result.path}: every tensor was dropped")
         require_source_survives(weights.target, weights.format, plan.checkpoint)

@@ -42,7 +42,7 @@ class Conversion(ByName[Change]):
         bytes_before, bytes_after: The size of the tensors in the source and in the result.
         changes: One for each tensor that was changed or left out.
         skipped: The tensors that the format cannot hold, each with the reason.
-        notes: What else to know of the result, in sentences.
+        notes: What else to know of the result, such as metadata that it does not keep.
 
     Example:
         >>> done = tfckpt.convert("sample_checkpoints/v2", "model.npz", strip_optimizer=True)
@@ -169,22 +169,26 @@ def convert(
         if not force:
             destination.require_free()
         notes = cautions(destination, source, result, keys)
+        completed = destination.completed(result)
+        if completed is not result:
+            notes.append("The object graph was built from the keys, for TensorFlow to restore by.")
+        notes += destination.notes(completed)
         if dry_run:
             path = str(destination.target)
             _read_casts(source, result, keys)
         else:
-            rebuild = partial(_rebuilt, reader, edits, list(skipped))
+            rebuild = partial(_rebuilt, reader, edits, list(skipped), destination)
             path = runner_for(scheduler).write(
-                result, rebuild, destination, overwrite=force, progress=progress
+                completed, rebuild, destination, overwrite=force, progress=progress
             )
         return Conversion(
             source.path,
             path,
             destination.format.name,
             written=not dry_run,
-            tensors=len(result.tensors),
+            tensors=len(completed.tensors),
             bytes_before=source.nbytes,
-            bytes_after=result.nbytes,
+            bytes_after=completed.nbytes,
             changes=edits.changes(source, result, keys),
             skipped=skipped,
             notes=notes,
@@ -218,8 +222,10 @@ def _without(checkpoint: Checkpoint, keys: list[str]) -> Checkpoint:
     return checkpoint_of(select(checkpoint, exclude=keys)) if keys else checkpoint
 
 
-def _rebuilt(source: Source, edits: EditPlan, skipped: list[str]) -> Checkpoint:
-    return _without(edits.apply(checkpoint_of(source))[0], skipped)
+def _rebuilt(
+    source: Source, edits: EditPlan, skipped: list[str], destination: Destination
+) -> Checkpoint:
+    return destination.completed(_without(edits.apply(checkpoint_of(source))[0], skipped))
 
 
 def _read_casts(source: Checkpoint, result: Checkpoint, keys: Mapping[str, str]) -> None:

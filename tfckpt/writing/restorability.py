@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import closing
 from typing import TYPE_CHECKING
 
 from tfckpt.names.optimizer_state import optimizer_keys, stranded_weights
@@ -13,6 +14,7 @@ from tfckpt_formats.core.stored_tensor import StoredTensor
 from tfckpt_formats.discovery.locate import Found
 from tfckpt_formats.errors import CheckpointError, InvalidArgumentError, option, some_of
 from tfckpt_formats.registry import BUNDLE
+from tfckpt_formats.storage import Location
 
 if TYPE_CHECKING:
     from tfckpt.writing.save import Destination
@@ -23,7 +25,7 @@ def require_saved_model_loads(destination: Destination, new: Checkpoint) -> None
     folder = saved_model_of(destination.target)
     if folder is None or destination.target.name != "variables":
         return
-    broken = _unrestorable(destination, new)
+    broken = unrestorable_at(destination.target, new)
     if broken or not destination.format.is_bundle:
         cause = f"{some_of(broken)} as before" if broken else "its variables in the V2 format"
         raise InvalidArgumentError(
@@ -59,9 +61,6 @@ def cautions(
             "Only the optimizer leads to some weights, as when a Keras 3 model keeps layers in a "
             "list. They are kept, and TensorFlow restores them only beside a built optimizer."
         )
-    graph = destination.target.plus(".meta")
-    if graph.is_file() and _unrestorable(destination, result):
-        notes.append(f"{graph} describes the old variables, and will not load these.")
     return notes
 
 
@@ -78,20 +77,22 @@ def _same_layout(old: StoredTensor, new: StoredTensor) -> bool:
     return old.dtype is new.dtype and sorted(old.boxes) == sorted(new.boxes)
 
 
-def _unrestorable(destination: Destination, new: Checkpoint) -> list[str]:
-    """The tensors now at the destination that a graph built for them would not get back."""
+def unrestorable_at(prefix: Location, new: Checkpoint) -> list[str]:
+    """The tensors now at a prefix that a graph built for them would not get back."""
     try:
-        old = Found(destination.target, BUNDLE.name).open_sound()
+        old = Found(prefix, BUNDLE.name).open_sound()
     except CheckpointError:
         return []  # Nothing sound is there to break.
-    try:
-        broken = [key for key, each in old.tensors.items() if not _fits(each, new.tensors.get(key))]
+    with closing(old):
+        broken = unrestorable(old.tensors, new)
         # A SavedModel refers to the nodes of the object graph by number.
         if not broken and _nodes(old) not in (None, _nodes(new)):
             return [OBJECT_GRAPH_KEY]
         return broken
-    finally:
-        old.close()
+
+
+def unrestorable(old: Mapping[str, StoredTensor], new: Checkpoint) -> list[str]:
+    return [key for key, each in old.items() if not _fits(each, new.tensors.get(key))]
 
 
 def _fits(old: StoredTensor, new: StoredTensor | None) -> bool:

@@ -1,21 +1,30 @@
 """Writing a checkpoint in any format."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from numbers import Integral
 
 from tfckpt.edits.partition import Partitions, partition
+from tfckpt.names.graph_building import with_every_key_in_graph
 from tfckpt.reading.reader import CheckpointReader
 from tfckpt.reading.source import Source, checkpoint_of, opened
 from tfckpt.reading.training_folder import record_save
 from tfckpt.support.arguments import require_kind
 from tfckpt.support.progress import Progress, counter
 from tfckpt.support.sizes import parse_size
+from tfckpt.writing.model_files import ModelFiles, refresh_fingerprint, with_graph_of_saved_model
 from tfckpt.writing.read_ahead import read_ahead
 from tfckpt.writing.restorability import require_saved_model_loads
 from tfckpt_formats.core.checkpoint import Checkpoint, collector_paused
 from tfckpt_formats.discovery.target import normalised_target
-from tfckpt_formats.errors import AlreadyExistsError, InvalidArgumentError, UnsupportedError, option
+from tfckpt_formats.errors import (
+    AlreadyExistsError,
+    CheckpointWarning,
+    InvalidArgumentError,
+    UnsupportedError,
+    option,
+)
 from tfckpt_formats.registry import Format, Output, format_to_write
 from tfckpt_formats.storage import Location, PathLike, StorageOptions, location_of
 
@@ -33,6 +42,9 @@ def save(
     storage_options: StorageOptions = None,
 ) -> str:
     """Write a checkpoint, replacing what is there in one step.
+
+    Object-based keys, such as `load` gives, get an object graph, so that TensorFlow restores them.
+    A `CheckpointWarning` names whatever the source has besides tensors and the format cannot hold.
 
     Args:
         path: The path or URL to write.
@@ -67,6 +79,8 @@ def save(
             checkpoint = checkpoint_of(partition(checkpoint, partitions))
         if isinstance(tensors, CheckpointReader):
             require_saved_model_loads(destination, checkpoint)
+        checkpoint = destination.completed(checkpoint)
+        destination.warn_of_notes(checkpoint)
         return destination.write(checkpoint, overwrite=True)
 
 
@@ -116,6 +130,25 @@ class Destination:
                 f"({option('--skip-unsupported', 'skip_unsupported=True in tfckpt.convert')})."
             )
 
+    def completed(self, checkpoint: Checkpoint) -> Checkpoint:
+        """The checkpoint with the object graph that TensorFlow needs to restore its keys."""
+        if not self.format.is_tensorflow:
+            return checkpoint
+        return with_every_key_in_graph(with_graph_of_saved_model(checkpoint, self.target))
+
+    def model_files(self, checkpoint: Checkpoint) -> ModelFiles:
+        return ModelFiles(checkpoint, self.target, self.format)
+
+    def notes(self, checkpoint: Checkpoint) -> list[str]:
+        """What a write would lose of all that travels with the tensors."""
+        notes = self.format.notes(checkpoint, self.target, self.max_shard_size)
+        return notes + self.model_files(checkpoint).notes()
+
+    def warn_of_notes(self, checkpoint: Checkpoint) -> None:
+        """For a public function that has no result to put them in."""
+        for note in self.notes(checkpoint):
+            warnings.warn(f"{self.target}: {note}", CheckpointWarning, stacklevel=3)
+
     def require_free(self) -> None:
         if existing := self.format.writer().occupied(self.target):
             raise AlreadyExistsError(
@@ -136,14 +169,17 @@ class Destination:
         """Write a checkpoint, and return the path to open."""
         self.require_holds(checkpoint)
         total = checkpoint.nbytes if progress else 0
+        model_files = self.model_files(checkpoint)
         with (
             self.output(overwrite=overwrite, advance=counter(progress, total)) as output,
             read_ahead(checkpoint) as prepared,
         ):
             written = self.format.writer().write(prepared, output)
+        model_files.copy(self.sync)
         return self.record(written)
 
     def record(self, written: Location) -> str:
         if self.format.is_tensorflow:
+            refresh_fingerprint(written, self.sync)
             record_save(written, self.update_state, self.keep_last, self.sync)
         return str(written)

@@ -11,7 +11,7 @@ from typing import Any, Self
 from tfckpt.reading.from_arrays import stored_tensor
 from tfckpt.writing.save import Destination
 from tfckpt_formats.core.boxes import Box, DisjointBoxes
-from tfckpt_formats.core.checkpoint import Checkpoint
+from tfckpt_formats.core.checkpoint import OBJECT_GRAPH_KEY, Checkpoint
 from tfckpt_formats.core.file_slice import FileSlice
 from tfckpt_formats.core.read_plan import bytes_of
 from tfckpt_formats.core.slices import ArraySlice, StoredSlice
@@ -156,6 +156,7 @@ class CheckpointWriter:
             )
         if not self._open:
             return
+        self._add_object_graph()
         self._open = False
         with self._held:
             path = str(self._destination.target)
@@ -169,6 +170,20 @@ class CheckpointWriter:
                 writer = self._destination.format.writer()
                 written = writer.write(Checkpoint(tensors, path), self._output)
         self._destination.record(written)
+
+    def _add_object_graph(self) -> None:
+        """If the keys are object-based, and none was added."""
+        if OBJECT_GRAPH_KEY in self._tensors:
+            return
+        try:
+            added = Checkpoint({name: each.tensor("") for name, each in self._tensors.items()})
+            completed = self._destination.completed(added)
+            if completed is not added:
+                self._destination.warn_of_notes(completed)
+                self._write(completed.tensors[OBJECT_GRAPH_KEY])
+        except BaseException as error:
+            self._abandon(error)
+            raise
 
     def _abandon(self, error: BaseException) -> None:
         self._open, self._failed = False, True

@@ -5,10 +5,12 @@ from __future__ import annotations
 import gc
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TypeVar
 
 from tfckpt_formats import dtypes
+from tfckpt_formats.core.extras import Extra
 from tfckpt_formats.core.object_graph import ObjectGraph
 from tfckpt_formats.core.stored_tensor import StoredTensor
 from tfckpt_formats.errors import MissingTensorError, option, suggest
@@ -17,6 +19,8 @@ from tfckpt_formats.limits import MAX_HEADER_BYTES, require_within
 from tfckpt_formats.storage import File
 
 OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
+
+Kind = TypeVar("Kind", bound=Extra)
 
 
 @dataclass(eq=False)
@@ -35,6 +39,7 @@ class Checkpoint:
         nbytes: The size of all its tensors.
         files: Internal: what to close.
         fingerprint: Internal: a checksum of the index, where the format has one.
+        extras: Internal: what travels with the tensors, such as metadata.
 
     Example:
         >>> reader = tfckpt.load_checkpoint("sample_checkpoints/v2")
@@ -50,11 +55,20 @@ class Checkpoint:
     faults: list[Fault] = field(default_factory=list)
     files: list[File] = field(default_factory=list)
     fingerprint: int | None = None
+    extras: tuple[Extra, ...] = ()
 
     def holding(self, tensors: Iterable[StoredTensor]) -> Checkpoint:
         """Internal: a checkpoint of the same origin and layout, with other tensors."""
         named = {tensor.name: tensor for tensor in tensors}
-        return Checkpoint(named, self.path, self.format, self.shard_count, files=self.files)
+        return replace(self, tensors=named, faults=[], fingerprint=None)
+
+    def carrying(self, *extras: Extra) -> Checkpoint:
+        """Internal: the same, with more that travels with it."""
+        return replace(self, extras=(*self.extras, *extras)) if extras else self
+
+    def extra(self, kind: type[Kind]) -> Kind | None:
+        """Internal: what it carries of exactly this kind."""
+        return next((each for each in self.extras if type(each) is kind), None)
 
     @property
     def nbytes(self) -> int:

@@ -35,6 +35,7 @@ class Node(NamedTuple):
     children: dict[str, int]
     attributes: list[Attribute]
     slots: list[Slot]  # Only an optimizer has any.
+    saver_name: str | None  # What its registered saver calls it, if it has such a saver.
 
 
 class ObjectGraph:
@@ -51,6 +52,7 @@ class ObjectGraph:
                     Slot(slot.original_variable_node_id, slot.slot_name, slot.slot_variable_node_id)
                     for slot in node.slot_variables
                 ],
+                node.registered_saver.object_name if node.registered_saver.name else None,
             )
             for node in self.message().nodes
         ]
@@ -98,3 +100,22 @@ class ObjectGraph:
         for number, node in enumerate(self.nodes):
             for attribute in node.attributes:
                 yield number, attribute, holders(attribute.key)
+
+    def unclaimed(self, names: Collection[str]) -> list[str]:
+        """The names that no attribute leads to."""
+        claimed = {key for _, _, keys in self.stored_keys(names) for key in keys}
+        return [name for name in names if name not in claimed]
+
+    def saver_keys(self, names: Collection[str]) -> dict[int, list[str]]:
+        """Each node that has a registered saver, with the names that seem to be its values.
+
+        The saver is the model's own code, and chooses its keys. They usually start with the name
+        of the object.
+        """
+        owners = {n.saver_name: at for at, n in enumerate(self.nodes) if n.saver_name is not None}
+        found: dict[int, list[str]] = {number: [] for number in owners.values()}
+        for name in self.unclaimed(names) if owners else ():
+            ends = (at for at in range(len(name), -1, -1) if not name[at : at + 1].isalnum())
+            if (start := next((name[:at] for at in ends if name[:at] in owners), None)) is not None:
+                found[owners[start]].append(name)
+        return found

@@ -11,6 +11,7 @@ from tfckpt_formats import registry
 from tfckpt_formats.core.checkpoint import Checkpoint
 from tfckpt_formats.core.foreign import foreign_format
 from tfckpt_formats.core.threads import parallel_map
+from tfckpt_formats.discovery.graph_beside import GraphBeside
 from tfckpt_formats.discovery.state_file import STATE_FILE, read_state
 from tfckpt_formats.errors import InvalidArgumentError, MissingFileError, some_of, suggest
 from tfckpt_formats.faults import Fault
@@ -50,9 +51,17 @@ class Found(NamedTuple):
         numbered = _STEP.fullmatch(self.stem)
         return int(numbered[2]) if numbered and self.kind.is_tensorflow else None
 
+    @property
+    def meta(self) -> Location:
+        """Where a TF1 `Saver` puts its graph."""
+        return self.location.sibling(f"{self.stem}.meta")
+
     def open(self, *, verify: bool = True) -> Checkpoint:
         """The checkpoint, damaged or not: see its `faults`."""
-        return self.kind.reader().read(self.location, verify=verify)
+        checkpoint = self.kind.reader().read(self.location, verify=verify)
+        if self.kind.is_tensorflow:
+            checkpoint.extras += (GraphBeside(self.location, self.meta, checkpoint.tensors),)
+        return checkpoint
 
     def open_sound(self, *, verify: bool = True) -> Checkpoint:
         """The checkpoint, unless damage would leave tensors out of its listing."""

@@ -2,6 +2,7 @@
 
 from tfckpt_formats.core.boxes import Box
 from tfckpt_formats.core.checkpoint import Checkpoint
+from tfckpt_formats.core.extras import NotKept
 from tfckpt_formats.core.read_plan import Array
 from tfckpt_formats.core.slices import DecodedSlice
 from tfckpt_formats.core.stored_tensor import StoredTensor
@@ -53,4 +54,6 @@ def read(location: Location, /, *, verify: bool) -> Checkpoint:
         part = _ConstantSlice(name, constant, path, room)
         room -= constant.nbytes if constant.nbytes <= room else 0
         tensors[name] = StoredTensor(name, constant.dtype, constant.shape, [part], path)
-    return Checkpoint(tensors, path, "frozen")
+    return Checkpoint(
+        tensors, path, "frozen", extras=(NotKept("the operations of the frozen graph"),)
+    )

@@ -20,6 +20,7 @@ from numpy.lib import format as npy
 from tfckpt_formats import dtypes, limits
 from tfckpt_formats.core.boxes import Box, Shape
 from tfckpt_formats.core.checkpoint import Checkpoint, is_bookkeeping
+from tfckpt_formats.core.extras import Extra
 from tfckpt_formats.core.file_slice import require_range
 from tfckpt_formats.core.read_plan import Array, bytes_of
 from tfckpt_formats.core.slices import CHUNK_BYTES, DecodedSlice, StoredSlice, array_chunks
@@ -34,6 +35,7 @@ from tfckpt_formats.interchange.common.contents import (
     of_foreign_dtype,
     unreadable,
 )
+from tfckpt_formats.interchange.common.other_members import OtherMembers
 from tfckpt_formats.interchange.common.pack import dtype_refusal, escaped, is_utf8, pack
 from tfckpt_formats.interchange.common.read_file import read_file
 from tfckpt_formats.interchange.common.streams import counted_chunks, existing_file
@@ -67,6 +69,10 @@ class _Header(NamedTuple):
     size: int
 
 
+class NpzMembers(OtherMembers):
+    """`numpy.load` gives these as bytes."""
+
+
 def read(location: Location, *, verify: bool = True) -> Checkpoint:
     return read_file(location, "npz", contents, verify)
 
@@ -86,7 +92,8 @@ def contents(file: File, verify: bool) -> Contents:
             arrays.append(_array(member, key, header, verify))
     if listed and not npys:
         raise UnsupportedError(f"{file.path}: this zip archive holds no .npy arrays. Unpack it.")
-    return Contents(arrays, manifest, fingerprint(listed))
+    others = NpzMembers.among([member for member in listed if not member.name.endswith(_SUFFIX)])
+    return Contents(arrays, manifest, fingerprint(listed), others)
 
 
 def _header(member: Member) -> _Header:
@@ -205,8 +212,21 @@ def write(checkpoint: Checkpoint, output: Output) -> Location:
         if packed.needs_manifest:
             text = np.frombuffer(packed.manifest().encode(), np.uint8)
             _write_array(archive, _MANIFEST_KEY, text.shape, text.dtype, [text])
+        if others := _other_members(checkpoint):
+            others.copy_to(archive)
     output.staging.publish(file, output.target.name)
     return output.target
+
+
+def kept(checkpoint: Checkpoint, target: Location, max_shard_size: int | None) -> list[type[Extra]]:
+    return [NpzMembers] if _other_members(checkpoint) else []
+
+
+def _other_members(checkpoint: Checkpoint) -> NpzMembers | None:
+    """Unless one has the name of a tensor, and so would hide it from `numpy.load`."""
+    others = checkpoint.extra(NpzMembers)
+    is_hiding = others and any(member.name in checkpoint.tensors for member in others.members)
+    return None if is_hiding else others
 
 
 def _escapes(names: Collection[str]) -> dict[str, str]:

@@ -13,6 +13,7 @@ from typing import BinaryIO
 from tfckpt_formats import dtypes, limits
 from tfckpt_formats.core.boxes import Box
 from tfckpt_formats.core.checkpoint import Checkpoint
+from tfckpt_formats.core.extras import Extra
 from tfckpt_formats.core.file_slice import FileSlice
 from tfckpt_formats.core.read_plan import bytes_of
 from tfckpt_formats.core.slices import StoredSlice
@@ -26,10 +27,12 @@ from tfckpt_formats.interchange.common.contents import (
     json_object,
     of_foreign_dtype,
 )
+from tfckpt_formats.interchange.common.metadata import IndexMetadata, SafetensorsMetadata
 from tfckpt_formats.interchange.common.pack import Packed, dtype_refusal, escaped, is_utf8, pack
 from tfckpt_formats.interchange.common.read_file import read_file
 from tfckpt_formats.interchange.common.streams import counted_chunks
 from tfckpt_formats.interchange.sharded.write import (
+    has_index,
     occupied as occupied,
     plan,
     publish,
@@ -40,6 +43,9 @@ from tfckpt_formats.storage import File, Location, StagedFile
 
 MOST_HEADER_BYTES = 100_000_000  # The official library's limit.
 _METADATA = "__metadata__"
+_USUAL_METADATA = {
+    "format": "pt"
+}  # transformers takes a file only if it says whose tensors it has.
 _CODES = {
     "bool": "BOOL",
     **{f"int{bits}": f"I{bits}" for bits in (8, 16, 32, 64)},
@@ -68,7 +74,13 @@ def contents(file: File, verify: bool) -> Contents:
         raise MalformedError("its metadata is corrupt: it is not a map of strings")
     listed = [_array(file, 8 + size, checked_name(key), entry) for key, entry in header.items()]
     _require_tiling([(span, part.name) for part, span in listed], file.size - 8 - size)
-    return Contents([part for part, _ in listed], metadata.get(MANIFEST_NAME))
+    manifest = metadata.pop(MANIFEST_NAME, None)
+    own = {
+        key: value for key, value in metadata.items() if (key, value) not in _USUAL_METADATA.items()
+    }
+    mentioned = {text for pair in own.items() for text in map(str, pair) if text in header}
+    extras = (SafetensorsMetadata(own, mentioned),) if own else ()
+    return Contents([part for part, _ in listed], manifest, extras=extras)
 
 
 def _array(
@@ -110,6 +122,12 @@ def write(checkpoint: Checkpoint, output: Output) -> Location:
     return write_in_shards(packed(checkpoint), output, write_file)
 
 
+def kept(checkpoint: Checkpoint, target: Location, max_shard_size: int | None) -> list[type[Extra]]:
+    if checkpoint.extra(IndexMetadata) and has_index(packed(checkpoint), target, max_shard_size):
+        return [SafetensorsMetadata, IndexMetadata]
+    return [SafetensorsMetadata]
+
+
 def packed(checkpoint: Checkpoint) -> Packed:
     return pack(checkpoint, _escapes)
 
@@ -126,8 +144,9 @@ def write_file(packed: Packed, stream: BinaryIO, advance: Callable[[int], None])
     spans, reached = {}, 0
     for key, tensor, _ in in_file:
         spans[key] = reached, (reached := reached + tensor.nbytes)
-    # transformers takes a file only if it says whose tensors these are.
-    header: dict[str, object] = {_METADATA: {"format": "pt", MANIFEST_NAME: packed.manifest()}}
+    own = packed.source.extra(SafetensorsMetadata)
+    metadata = {**_USUAL_METADATA, **(own.entries if own else {}), MANIFEST_NAME: packed.manifest()}
+    header: dict[str, object] = {_METADATA: metadata}
     for key, tensor, _ in packed.members:
         code = _CODES[tensor.dtype.name]
         header[key] = {"dtype": code, "shape": tensor.shape, "data_offsets": spans[key]}

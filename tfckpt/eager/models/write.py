@@ -8,6 +8,7 @@ from tfckpt.eager.checkpoint_variables import Variables
 from tfckpt.eager.core.asset_files import Assets
 from tfckpt.reading.from_arrays import stored_tensor
 from tfckpt.reading.keep_layout import in_layout_of
+from tfckpt.writing.model_files import copy_file, refresh_fingerprint
 from tfckpt.writing.save import Destination
 from tfckpt_formats.core.checkpoint import Checkpoint
 from tfckpt_formats.discovery.locate_graph import MODEL_FILES, variables_prefix
@@ -18,7 +19,6 @@ from tfckpt_formats.storage import Location, PathLike, StorageOptions, location_
 
 _COMPANIONS = ("assets", "assets.extra", "keras_metadata.pb", "fingerprint.pb")
 _MOST_DEPTH = 16  # Of folders of assets. A link can lead back up.
-_COPY_BYTES = 16 << 20
 
 
 def save_model(
@@ -44,9 +44,10 @@ def save_model(
     if variables.checkpoint:
         destination.write(_with_values(variables.checkpoint, variables), overwrite=True)
     for name in copies:
-        _copy(graph_file.sibling(name), target.child(name))
+        copy_file(graph_file.sibling(name), target.child(name), sync=True)
     # Last, so that a folder is a model only once it is whole.
-    _copy(graph_file, new_graph)
+    copy_file(graph_file, new_graph, sync=True)
+    refresh_fingerprint(prefix, sync=True)
     return str(target if graph_file.name in MODEL_FILES else new_graph)
 
 
@@ -77,15 +78,3 @@ def _files(graph_file: Location, name: str, depth: int) -> Iterator[str]:
     elif depth < _MOST_DEPTH:
         for inner in found.names():
             yield from _files(graph_file, f"{name}/{inner}", depth + 1)
-
-
-def _copy(source: Location, target: Location) -> None:
-    file = source.open()
-    try:
-        with target.staging(sync=True) as staging:
-            staged = staging.create(target.name)
-            for offset in range(0, file.size, _COPY_BYTES):
-                staged.stream.write(file.read(offset, min(_COPY_BYTES, file.size - offset)))
-            staging.publish(staged, target.name)
-    finally:
-        file.close()

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from tfckpt_formats import limits
 from tfckpt_formats.core.boxes import Box, Shape
+from tfckpt_formats.core.extras import Extra
 from tfckpt_formats.core.slices import LostSlice, StoredSlice
 from tfckpt_formats.dtypes import DType
 from tfckpt_formats.errors import InvalidArgumentError, LimitError, UnsupportedError, option
@@ -20,6 +21,7 @@ class Contents(NamedTuple):
     arrays: list[StoredSlice]  # Each is a whole tensor, and its name is its key in the file.
     manifest: str | bytes | None = None
     fingerprint: int | None = None  # Where the file has checksums of all its data.
+    extras: tuple[Extra, ...] = ()
 
 
 class ForeignDType(DType):

@@ -10,7 +10,7 @@ docs/formats.md describes each field. An array that needs none has no entry.
 import base64
 import json
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any, NamedTuple, TypeAlias
 from urllib.parse import quote
@@ -42,6 +42,7 @@ class Packed:
     members: list[Member]
     strings: dict[str, Entry] = field(default_factory=dict)
     shard_count: int = 1
+    source: Checkpoint = field(default_factory=lambda: Checkpoint({}))  # For its extras.
 
     @property
     def needs_manifest(self) -> bool:
@@ -60,10 +61,10 @@ class Packed:
 
     def split(self, most_bytes: int) -> list["Packed"]:
         """Files filled up to a size. An array is never cut, so a larger one gets its own file."""
-        files, filled = [Packed([], self.strings, self.shard_count)], 0
+        files, filled = [replace(self, members=[])], 0
         for member in self.members:
             if filled and filled + member.tensor.nbytes > most_bytes:
-                files.append(Packed([], {}, self.shard_count))
+                files.append(replace(self, members=[], strings={}))
                 filled = 0
             files[-1].members.append(member)
             filled += member.tensor.nbytes
@@ -84,7 +85,7 @@ def pack(
         and checkpoint.shard_count == 1
         and not any(tensor.partitioned or is_bookkeeping(tensor) for tensor in tensors)
     )
-    packed = Packed([], {}, checkpoint.shard_count)
+    packed = Packed([], {}, checkpoint.shard_count, checkpoint)
     for tensor in tensors:
         entry = {} if order_is_evident else _placement(tensor, ranks[tensor.name])
         if is_bookkeeping(tensor):

@@ -31,7 +31,9 @@ def checkpoint_in(location: Location, file: File, format: str, contents: Content
     fingerprint = contents.fingerprint
     if fingerprint is None:
         fingerprint = _stand_in_fingerprint(location, file)
-    return Checkpoint(tensors, file.path, format, shard_count, [], [file], fingerprint)
+    return Checkpoint(
+        tensors, file.path, format, shard_count, [], [file], fingerprint, contents.extras
+    )
 
 
 @contextmanager

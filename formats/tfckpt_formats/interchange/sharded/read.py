@@ -9,13 +9,15 @@ import re
 import zlib
 from collections import defaultdict
 from dataclasses import replace
-from typing import Protocol, cast
+from typing import Any, Protocol, cast
 
 from tfckpt_formats import limits, registry
 from tfckpt_formats.core.checkpoint import Checkpoint
+from tfckpt_formats.core.extras import unite_extras
 from tfckpt_formats.errors import DataLossError, MissingFileError, UnsupportedError
 from tfckpt_formats.faults import Fault, MalformedError, fault_of
 from tfckpt_formats.interchange.common.contents import Contents, json_object
+from tfckpt_formats.interchange.common.metadata import extras_of_index
 from tfckpt_formats.interchange.common.read_file import checkpoint_in, parsing
 from tfckpt_formats.sniff import format_of_file
 from tfckpt_formats.storage import MOST_HELD_FILES, File, Location, MemoryFile
@@ -29,8 +31,8 @@ class _ShardFormat(Protocol):
 
 
 def read(index: Location, *, verify: bool = True) -> Checkpoint:
-    shards = keys_by_shard(index)
-    united = Checkpoint({}, str(index), "index", fingerprint=0)
+    shards, parsed = _read_index(index)
+    united = Checkpoint({}, str(index), "index", fingerprint=0, extras=extras_of_index(parsed))
     try:
         for name, keys in sorted(shards.items()):
             location = index.sibling(name)
@@ -51,10 +53,15 @@ def read(index: Location, *, verify: bool = True) -> Checkpoint:
 
 def keys_by_shard(index: Location) -> dict[str, list[str]]:
     """The files that an index names, each with what it is to hold."""
+    return _read_index(index)[0]
+
+
+def _read_index(index: Location) -> tuple[dict[str, list[str]], dict[str, Any]]:
     text = index.read_bytes(limits.MAX_HEADER_BYTES)
     shards = defaultdict(list)
     with parsing(MemoryFile(str(index), text)):
-        weight_map = json_object(text, "the index").get("weight_map")
+        parsed = json_object(text, "the index")
+        weight_map = parsed.get("weight_map")
         if not isinstance(weight_map, dict):
             raise MalformedError('it is no index of shards: it has no "weight_map"')
         for key, names in weight_map.items():
@@ -69,7 +76,7 @@ def keys_by_shard(index: Location) -> dict[str, list[str]]:
                 f"{index}: it names the shard {name!r}, which is outside its folder. "
                 "Put the shards beside the index, and list them by their bare names."
             )
-    return shards
+    return shards, parsed
 
 
 def _stays_inside(name: str) -> bool:
@@ -96,5 +103,6 @@ def _unite(united: Checkpoint, shard: Checkpoint) -> None:
         cause = "another shard holds it too"
         raise Fault("entry", shard.path, cause, repeated, _SAME_SAVE).error()
     united.tensors.update(shard.tensors)
+    united.extras = unite_extras((*united.extras, *shard.extras))
     united.format, united.shard_count = shard.format, max(united.shard_count, shard.shard_count)
     united.fingerprint = zlib.crc32(f"{united.fingerprint} {shard.fingerprint}".encode())

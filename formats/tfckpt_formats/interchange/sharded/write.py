@@ -16,6 +16,7 @@ from itertools import count
 from typing import BinaryIO, TypeAlias
 
 from tfckpt_formats.errors import CheckpointError
+from tfckpt_formats.interchange.common.metadata import IndexMetadata
 from tfckpt_formats.interchange.common.pack import Packed
 from tfckpt_formats.interchange.sharded.read import keys_by_shard
 from tfckpt_formats.registry import Output
@@ -66,6 +67,10 @@ def plan(packed: Packed, target: Location, max_shard_size: int | None) -> dict[s
     return dict(zip(shard_names(target, len(shards)), shards, strict=True))
 
 
+def has_index(packed: Packed, target: Location, max_shard_size: int | None) -> bool:
+    return target.name not in plan(packed, target, max_shard_size)
+
+
 def publish(
     target: Location, staging: Staging, files: Mapping[str, Packed], staged: Sequence[StagedFile]
 ) -> Location:
@@ -79,8 +84,13 @@ def publish(
 
 def _staged_index(target: Location, staging: Staging, shards: Mapping[str, Packed]) -> StagedFile:
     members = [(member, name) for name, shard in shards.items() for member in shard.members]
+    own = next(iter(shards.values())).source.extra(IndexMetadata)
+    metadata = {"total_size": sum(member.tensor.nbytes for member, _ in members)}
+    metadata.update(own.entries if own else {})
+    if own and own.counts_parameters:
+        metadata["total_parameters"] = sum(member.tensor.size for member, _ in members)
     index = {
-        "metadata": {"total_size": sum(member.tensor.nbytes for member, _ in members)},
+        "metadata": metadata,
         "weight_map": {member.key: name for member, name in members},
     }
     file = staging.create(index_file(target).name)

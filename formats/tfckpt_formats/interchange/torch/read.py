@@ -44,6 +44,7 @@ from tfckpt_formats.interchange.common.zip_members import (
     members,
     require_sound,
 )
+from tfckpt_formats.interchange.torch.nesting import Nesting
 from tfckpt_formats.interchange.torch.write import HELD
 from tfckpt_formats.storage import File, Location
 from tfckpt_formats.storage.zip import Member
@@ -98,7 +99,9 @@ def _listed(
     manifest: Any = getattr(root, "_metadata", None)
     for key in (MANIFEST_NAME, "manifest"):
         manifest = manifest.get(key) if isinstance(manifest, dict) else None
-    return Contents(arrays, manifest if isinstance(manifest, str) else None)
+    return Contents(
+        arrays, manifest if isinstance(manifest, str) else None, extras=(Nesting.of(torch, root),)
+    )
 
 
 def _unpickled(torch: ModuleType, file: File, device: str) -> Any:
@@ -137,7 +140,7 @@ def _refusal(file: File, error: Exception) -> CheckpointError:
 
 
 def _tensors(torch: ModuleType, root: Any, file: File) -> Iterator[tuple[str, Any]]:
-    """Tensors under their keys and positions, joined by dots. Other values are passed over."""
+    """Tensors under their keys and positions, joined by dots."""
     waiting, seen, effort = [("", root, 0)], set(), 0
     while waiting:
         name, value, depth = waiting.pop()

@@ -1,0 +1,178 @@
+"""What a PyTorch file holds besides tensors: its dicts and lists, and values such as the epoch."""
+
+from collections import OrderedDict, defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from types import ModuleType
+from typing import Any, NamedTuple, Self
+
+from tfckpt_formats.core.checkpoint import Checkpoint
+from tfckpt_formats.core.extras import Extra, not_kept
+from tfckpt_formats.errors import some_of
+from tfckpt_formats.interchange import MANIFEST_NAME
+
+_PLAIN = (type(None), bool, int, float, complex, str, bytes, bytearray)
+
+
+class _Place(NamedTuple):
+    """Stands where a tensor stood."""
+
+    name: str
+    is_parameter: bool
+    requires_grad: bool
+
+
+class _Container(NamedTuple):
+    kind: Any  # Its class.
+    start: str  # Of the names in it.
+    items: dict[Any, Any]  # By key or position.
+    versions: dict[str, Any]  # A state dict's `_metadata`.
+
+
+@dataclass
+class Nesting(Extra):
+    root: Any = None
+    tensors: set[str] = field(default_factory=set)
+    values: list[str] = field(default_factory=list)  # The names of all that is no tensor.
+    lost: list[str] = field(default_factory=list)  # Those whose content was never loaded.
+    dict_starts: set[str] = field(default_factory=set)
+    has_versions: bool = False
+
+    @classmethod
+    def of(cls, torch: ModuleType, root: Any) -> Self:
+        """The reader has bounded the depth of `root`, and the number of its items."""
+        nesting = cls()
+        nesting.root = nesting._outline(torch, root, None)
+        return nesting
+
+    def _outline(self, torch: ModuleType, value: Any, name: str | None) -> Any:
+        if isinstance(value, torch.Tensor):
+            self.tensors.add(name := "tensor" if name is None else name)
+            return _Place(name, isinstance(value, torch.nn.Parameter), value.requires_grad)
+        if not isinstance(value, dict | list | tuple):
+            is_held = _is_plain(value) or isinstance(value, torch.dtype | torch.device)
+            (self.values if is_held else self.lost).append(str(name))
+            return value if is_held else None
+        start = "" if name is None else f"{name}."
+        if isinstance(value, dict):
+            self.dict_starts.add(start)
+        if name is not None and not value:
+            self.values.append(name)
+        items = {}
+        for key, item in dict.items(value) if isinstance(value, dict) else enumerate(value):
+            outline = self._outline(torch, item, f"{start}{key}")
+            items[key if _is_plain(key) else str(key)] = outline
+        versions = _versions(value)
+        self.has_versions |= bool(versions)
+        return _Container(type(value), start, items, versions)
+
+    @property
+    def _is_flat(self) -> bool:
+        root = self.root
+        is_dict = isinstance(root, _Container) and "" in self.dict_starts
+        return is_dict and not any(isinstance(item, _Container) for item in root.items.values())
+
+    def describe(self) -> str:
+        values = [*self.values, *self.lost]
+        parts = [f"the values {some_of(values, 5)}, which are no tensors"] if values else []
+        if not self._is_flat and isinstance(self.root, _Container):
+            parts.append("the nesting of the PyTorch file, which becomes dots in the names")
+        if self.has_versions:
+            parts.append("the version numbers of PyTorch's modules")
+        return "; ".join(parts)
+
+    def notes_if_kept(self, result: Checkpoint) -> list[str]:
+        return not_kept(f"the values of {some_of(self.lost)}") if self.lost else []
+
+    def united(self, other: Self) -> list[Extra]:
+        if not (self._is_flat and other._is_flat):
+            return super().united(other)
+        ours, theirs = self.root.items, other.root.items
+        if any(ours[key] != theirs[key] for key in ours.keys() & theirs.keys()):
+            return super().united(other)
+        root = self.root._replace(
+            items=ours | theirs, versions=other.root.versions | self.root.versions
+        )
+        values = list(dict.fromkeys([*self.values, *other.values]))
+        tensors, lost = self.tensors | other.tensors, [*self.lost, *other.lost]
+        return [Nesting(root, tensors, values, lost, {""}, bool(root.versions))]
+
+    def holds(self, names: Collection[str], *, with_manifest: bool) -> bool:
+        """Whether each tensor has a place in it.
+
+        Tensors that were renamed out of `state_dict.` are meant as a flat state dict.
+        """
+        if not self._is_flat and with_manifest and "" not in self.dict_starts:
+            return False
+        if not isinstance(self.root, _Container):
+            return set(names) == self.tensors
+        is_top_open = self._is_flat or (
+            "" in self.dict_starts and any(isinstance(i, _Place) for i in self.root.items.values())
+        )
+        new, values = set(names) - self.tensors, {*self.values, *self.lost}
+        values.update(start.removesuffix(".") for start in self.dict_starts if start)
+        return values.isdisjoint(new) and (is_top_open or all(map(self._home, new)))
+
+    def _home(self, name: str) -> str:
+        """The start of the innermost dict that a name would lie in."""
+        starts = (name[: at + 1] for at in reversed(range(len(name))) if name[at] == ".")
+        return next((start for start in starts if start in self.dict_starts), "")
+
+    def around(self, torch: ModuleType, tensors: Mapping[str, Any]) -> Any:
+        """What to save: these tensors in their places. It `holds` them."""
+        newcomers = defaultdict(list)
+        for name in tensors:
+            if name not in self.tensors:
+                newcomers[self._home(name)].append(name)
+        ranks = {id(tensor): rank for rank, tensor in enumerate(tensors.values())}
+
+        def filled(outline: Any) -> Any:
+            if isinstance(outline, _Place):
+                return _as_before(torch, outline, tensors.get(outline.name))
+            if not isinstance(outline, _Container):
+                return outline
+            if not issubclass(outline.kind, dict):  # None keeps the positions of the others.
+                return outline.kind(filled(item) for item in outline.items.values())
+            left = {
+                key: item
+                for key, item in outline.items.items()
+                if not isinstance(item, _Place) or item.name in tensors
+            }
+            if added := newcomers.pop(outline.start, []):
+                left |= {n.removeprefix(outline.start): _Place(n, False, False) for n in added}
+                left = dict(sorted(left.items(), key=lambda pair: rank_of(pair[1])))
+            made = outline.kind({key: filled(item) for key, item in left.items()})
+            if outline.versions:
+                made._metadata = OrderedDict(outline.versions)
+            return made
+
+        def rank_of(item: Any) -> int:
+            return ranks[id(tensors[item.name])] if isinstance(item, _Place) else len(ranks)
+
+        return filled(self.root)
+
+
+def _as_before(torch: ModuleType, place: _Place, tensor: Any) -> Any:
+    if tensor is None:
+        return None
+    learns = place.requires_grad and (tensor.is_floating_point() or tensor.is_complex())
+    if place.is_parameter:
+        return torch.nn.Parameter(tensor, learns)
+    return tensor.requires_grad_(learns)
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, set | frozenset | tuple):
+        return all(isinstance(item, _PLAIN) for item in value)
+    return isinstance(value, _PLAIN)
+
+
+def _versions(container: Any) -> dict[str, Any]:
+    """`Module.state_dict` leaves `{"fc": {"version": 1}, ...}`, which tells it how to load."""
+    found = getattr(container, "_metadata", None)
+    return {
+        module: entry
+        for module, entry in (found.items() if isinstance(found, dict) else ())
+        if isinstance(module, str) and module != MANIFEST_NAME
+        if isinstance(entry, dict) and all(map(_is_plain, entry.items()))
+    }
