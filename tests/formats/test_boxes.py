@@ -86,7 +86,14 @@ def test_disjoint_boxes_find_every_overlap(shape, data):
 def test_disjoint_boxes_look_only_nearby(monkeypatch):
     kept, looks = DisjointBoxes(2), []
     monkeypatch.setattr(Box, "intersection", lambda *pair: looks.append(pair))
+    kept.add(Box((500, 0), (1000, 8)))
     for row in np.random.default_rng(0).permutation(500).tolist():
         kept.overlapping(box := Box((row, 0), (1, 8)))
         kept.add(box)
     assert len(looks) < 500
+
+
+@pytest.mark.parametrize("long", [Box((-500,), (500,)), Box((500,), (500,))])
+def test_one_long_box_does_not_widen_the_search_for_short_ones(long):
+    index = BoxIndex([*split_evenly(Box.whole((500,)), 500, 0), long])
+    assert len(index.near(Box((400,), (2,)))) <= 3

@@ -15,9 +15,9 @@ from tfckpt.names.slots import companions
 from tfckpt.reading.reader import CheckpointReader, reader_of
 from tfckpt.reading.source import Source, checkpoint_of
 from tfckpt.support.arguments import by_name, wrong_kind
-from tfckpt_formats.core.boxes import Box, split_evenly
+from tfckpt_formats.core.boxes import Box, cut_in_order, split_evenly
 from tfckpt_formats.core.read_plan import Array
-from tfckpt_formats.core.slices import CHUNK_BYTES, ComputedSlice, chunk_boxes
+from tfckpt_formats.core.slices import CHUNK_BYTES, ComputedSlice, allocate
 from tfckpt_formats.core.stored_tensor import StoredTensor
 from tfckpt_formats.errors import InvalidArgumentError, option, some_of
 from tfckpt_formats.storage import StorageOptions
@@ -111,11 +111,14 @@ def _repeated(row: Callable[[], Array], window: Box) -> Array:
 
 
 def _mean_row(tensor: StoredTensor) -> Array:
-    total = np.zeros(tensor.shape[1:], np.complex128 if tensor.dtype.is_complex else np.float64)
-    for part in tensor.slices:
-        for window in chunk_boxes(part.shape, tensor.dtype, CHUNK_BYTES):
-            columns = window.moved_by(part.start).index[1:]
-            total[columns] += part.read(window).astype(total.dtype).sum(axis=0)
-    mean = total / tensor.shape[0]
+    """A band of columns at a time, since the sums are wider than the values."""
+    row = allocate(tensor.shape[1:], tensor.dtype, tensor.name)
+    wide = np.complex128 if tensor.dtype.is_complex else np.float64
     exact = tensor.dtype.is_floating or tensor.dtype.is_complex
-    return np.asarray(mean if exact else np.rint(mean)).astype(tensor.dtype.numpy)
+    most = CHUNK_BYTES // tensor.dtype.size
+    for columns in cut_in_order(Box.whole(row.shape), most):
+        band = Box((0, *columns.start), (tensor.shape[0], *columns.shape))
+        windows = map(tensor.read, cut_in_order(band, most))
+        mean = sum(window.astype(wide).sum(axis=0) for window in windows) / tensor.shape[0]
+        columns.view_of(row)[...] = np.asarray(mean if exact else np.rint(mean)).astype(row.dtype)
+    return row

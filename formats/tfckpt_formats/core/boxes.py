@@ -1,12 +1,12 @@
 """Arithmetic on boxes of elements: intersect, cover, overlap, cut. It knows no files."""
 
 import os
-from bisect import bisect_left, bisect_right, insort
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 from math import prod
-from operator import add, itemgetter, le, sub
+from operator import add, le, sub
 from typing import Any, NamedTuple, Self, TypeAlias
 
 Shape: TypeAlias = tuple[int, ...]
@@ -134,6 +134,35 @@ def _tile(region: Box, boxes: Sequence[Box]) -> bool:
     return sum(volume(box.intersection(region)) for box in boxes) == volume(region)
 
 
+class _Intervals:
+    """Numbered intervals on one axis, searched by bisection.
+
+    Those of about the same length are kept together, so a long one widens no search for short ones.
+    """
+
+    def __init__(self) -> None:
+        self._starts: dict[int, list[int]] = defaultdict(list)  # By a bound on the length.
+        self._numbers: dict[int, list[int]] = defaultdict(list)
+
+    def add(self, start: int, length: int, number: int) -> None:
+        bound = 1 << (length - 1).bit_length()
+        at = bisect_right(self._starts[bound], start)
+        self._starts[bound].insert(at, start)
+        self._numbers[bound].insert(at, number)
+
+    def _places(self, start: int, stop: int) -> Iterator[tuple[int, int, int]]:
+        for bound, starts in self._starts.items():
+            yield bound, bisect_right(starts, start - bound), bisect_left(starts, stop)
+
+    def count_near(self, start: int, stop: int) -> int:
+        return sum(last - first for _, first, last in self._places(start, stop))
+
+    def near(self, start: int, stop: int) -> list[int]:
+        """The numbers of all that meet this interval, and perhaps of some more."""
+        places = self._places(start, stop)
+        return [n for bound, first, last in places for n in self._numbers[bound][first:last]]
+
+
 class BoxIndex:
     """Finds the boxes near a window without looking at all of them. Needs rank 1 or more."""
 
@@ -143,8 +172,9 @@ class BoxIndex:
         self._axis = max(range(len(starts_by_axis)), key=lambda a: len(set(starts_by_axis[a])))
         starts = starts_by_axis[self._axis]
         self._order = sorted(range(len(boxes)), key=starts.__getitem__)
-        self._starts = sorted(starts)
-        self._longest = max(box.shape[self._axis] for box in boxes)
+        self._intervals = _Intervals()
+        for position in self._order:
+            self._intervals.add(starts[position], boxes[position].shape[self._axis], position)
 
     def are_stripes_of(self, shape: Shape) -> bool:
         """Whether the boxes tile a shape along one axis, which is the usual case.
@@ -162,38 +192,27 @@ class BoxIndex:
 
     def near(self, window: Box) -> list[int]:
         """The positions of all boxes that meet the window, and perhaps of some more."""
-        first = bisect_right(self._starts, window.start[self._axis] - self._longest)
-        return self._order[first : bisect_left(self._starts, window.stop[self._axis])]
+        near = self._intervals.near(window.start[self._axis], window.stop[self._axis])
+        return sorted(near, key=lambda position: self._boxes[position].start)
 
 
 class DisjointBoxes:
     """Boxes that come one by one, in any order, and are searched without looking at all."""
 
     def __init__(self, rank: int) -> None:
-        self._by_axis: list[list[tuple[int, Box]]] = [[] for _ in range(rank)]
-        self._longest = (0,) * rank
-        self._first: list[Box] = []  # All there is to search at rank 0.
+        self._boxes: list[Box] = []
+        self._axes = [_Intervals() for _ in range(rank)]
 
     def add(self, box: Box) -> None:
-        self._first = self._first or [box]
-        self._longest = tuple(map(max, self._longest, box.shape))
-        for start, boxes in zip(box.start, self._by_axis, strict=True):
-            insort(boxes, (start, box), key=itemgetter(0))
+        for axis, start, length in zip(self._axes, box.start, box.shape, strict=True):
+            axis.add(start, length, len(self._boxes))
+        self._boxes.append(box)
 
     def overlapping(self, box: Box) -> Box | None:
-        spans = [
-            range(
-                bisect_right(boxes, start - longest, key=itemgetter(0)),
-                bisect_left(boxes, stop, key=itemgetter(0)),
-            )
-            for boxes, longest, start, stop in zip(
-                self._by_axis, self._longest, box.start, box.stop, strict=True
-            )
-        ]
-        near: Iterable[Box] = self._first
-        if spans:
-            axis = min(range(len(spans)), key=lambda axis: len(spans[axis]))
-            near = (self._by_axis[axis][position][1] for position in spans[axis])
+        near: Iterable[Box] = self._boxes  # At rank 0.
+        if searches := list(zip(self._axes, box.start, box.stop, strict=True)):
+            axis, start, stop = min(searches, key=lambda search: _Intervals.count_near(*search))
+            near = (self._boxes[number] for number in axis.near(start, stop))
         return next((other for other in near if other.intersection(box)), None)
 
 
