@@ -45,7 +45,7 @@ def test_strings_are_held_only_if_numpy_gives_them_back(path):
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("stored", ["<f4", ">f8", ">c8", ">i2"])
 def test_every_layout_of_numpy_reads(savez, verify, order, stored, path, tmp_path, monkeypatch):
-    monkeypatch.setattr("tfckpt_formats.storage.zip._RESTART_BYTES", 50_000)
+    monkeypatch.setattr("tfckpt_formats.storage.zip._CHEAP_BYTES", 5_000)
     value = sample(np.dtype(stored).name, (3000, 9, 3))
     savez(path, w=value.astype(stored, order=order))
     reader = tfckpt.load_checkpoint(path, verify=verify)

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import copy
-import threading
 import weakref
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Self
+from typing import NamedTuple, Self
 
 from tfckpt_formats.core.boxes import Box, Shape, cut_in_order
 from tfckpt_formats.core.read_plan import Array, ReadPlan
@@ -15,9 +14,13 @@ from tfckpt_formats.core.slice_messages import Extents
 from tfckpt_formats.dtypes import DType
 from tfckpt_formats.errors import CheckpointError, LimitError, UnsupportedError
 from tfckpt_formats.storage import File
+from tfckpt_formats.storage.forks import new_lock
 
 CHUNK_BYTES = 4 << 20  # What writers and scans hold of a tensor at a time.
 _STRING_BYTES = 64  # A guess, for sizing chunks.
+# Of tensors that are decoded whole, and then read by turns in windows.
+_MOST_HELD_TENSORS = 64
+_MOST_HELD_BYTES = 256 << 20
 
 
 def allocate(shape: Shape, dtype: DType, name: str) -> Array:
@@ -211,28 +214,46 @@ class DecodedSlice(StoredSlice):
         yield from array_chunks(self.decode(), self.dtype, most_bytes)
 
 
+class _Held(NamedTuple):
+    parts: weakref.WeakKeyDictionary[DecodedSlice, tuple[Array, int]]  # With the elements left.
+    size: int  # About the bytes that they take.
+
+
 class _SlicesInUse:
     """Decoded slices that are being read window by window, which would otherwise be quadratic.
 
-    One goes when as many elements were taken as it has, or when another tensor's turn comes.
+    One goes when as many elements were taken as it has, or when too many other tensors have had
+    their turn since. The last two tensors stay whatever their size.
     """
 
     def __init__(self) -> None:
-        self._lock, self._name = threading.Lock(), ""
-        self._held = weakref.WeakKeyDictionary[DecodedSlice, tuple[Array, int]]()
+        self._lock = new_lock()
+        self._tensors: dict[str, _Held] = {}  # The latest last.
 
     def decoded(self, part: DecodedSlice, wanted: int) -> Array:
         with self._lock:
-            if part.name != self._name:
-                self._name = part.name
-                self._held.clear()
-            held = self._held.get(part)
-        value = held[0] if held else part.decode()
+            found = self._tensors[part.name].parts.get(part) if part.name in self._tensors else None
+        value = found[0] if found else part.decode()
+        own = value.nbytes if part.dtype.size else part.nbytes + value.size * _STRING_BYTES
         with self._lock:
-            left = self._held.pop(part, (value, value.size))[1] - wanted
-            if left > 0 and part.name == self._name:
-                self._held[part] = value, left
+            parts, size = self._tensors.pop(part.name, _Held(weakref.WeakKeyDictionary(), 0))
+            if part in parts:
+                size -= own
+            left = parts.pop(part, (value, value.size))[1] - wanted
+            if left > 0:
+                parts[part] = value, left
+                size += own
+            if parts:
+                self._tensors[part.name] = _Held(parts, size)
+            self._make_room()
         return value
+
+    def _make_room(self) -> None:
+        tensors = self._tensors
+        while len(tensors) > _MOST_HELD_TENSORS or (
+            len(tensors) > 2 and sum(held.size for held in tensors.values()) > _MOST_HELD_BYTES
+        ):
+            del tensors[next(iter(tensors))]
 
 
 _in_use = _SlicesInUse()

@@ -10,21 +10,20 @@ import lzma
 import posixpath
 import struct
 import tarfile
-import threading
 import zipfile
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property, partial
-from typing import IO, Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from tfckpt_formats import limits
 from tfckpt_formats.errors import CheckpointError, LimitError, UnsupportedError
 from tfckpt_formats.faults import Fault, MalformedError, fault_of
 from tfckpt_formats.storage.interface import File, Location, Staging
-from tfckpt_formats.storage.spool import Spool
-from tfckpt_formats.storage.zip import directory_of, open_member, starts_as_zip
+from tfckpt_formats.storage.spool import Shelf, Spool
+from tfckpt_formats.storage.zip import Member, directory_of, open_member, starts_as_zip
 
 _DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
     b"\x1f\x8b": gzip.open,
@@ -72,8 +71,7 @@ class Archive:
 
     def __init__(self, location: Location, kind: str) -> None:
         self.location, self.kind = location, kind
-        self._lock = threading.Lock()
-        self._unpacked: dict[zipfile.ZipInfo, int] = {}
+        self._opened: dict[zipfile.ZipInfo, Member] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Archive, (self.location, self.kind)
@@ -83,8 +81,8 @@ class Archive:
         return self.location.open()
 
     @cached_property
-    def _spool(self) -> Spool:
-        return Spool(self.file.path)
+    def _shelf(self) -> Shelf:
+        return Shelf(self.file.path)
 
     @cached_property
     def members(self) -> dict[str, _Member]:
@@ -135,24 +133,25 @@ class Archive:
 
     def _place_in_zip(self, info: zipfile.ZipInfo) -> tuple[File, int]:
         with self._reading():
-            member = open_member(self.file, info)
-            if not member.is_compressed:
-                return self.file, member.offset
-            with self._lock:
-                if info not in self._unpacked:
-                    start = self._spool.size
-                    self._spill(member.stream())
-                    if not member.is_sound():
-                        raise MalformedError(f"the checksum of {info.filename!r} does not match")
-                    self._unpacked[info] = start
-            return self._spool, self._unpacked[info]
+            if info not in self._opened:
+                member = open_member(self.file, info, self._shelf)
+                if member.is_compressed:
+                    self._require_modest(self._shelf.size + member.size)
+                self._opened.setdefault(info, member)
+            member = self._opened[info]
+            place = member.place()
+            if member.is_compressed and not member.is_sound():
+                raise MalformedError(f"the checksum of {info.filename!r} does not match")
+            return place
 
     def _tar_members(self) -> Iterator[tuple[str, _Member]]:
         plain = self.file
         if decompress := _decompressor(plain):
             with decompress(plain.stream()) as source:
-                self._spill(source)
-            plain = self._spool
+                plain = Spool(plain.path)
+                while piece := source.read(1 << 20):
+                    self._require_modest(plain.size + len(piece))
+                    plain.append(piece)
         with tarfile.open(fileobj=plain.stream(), mode="r:") as archive:
             infos = {_key_of(info.name): info for info in archive}
         for name, info in infos.items():
@@ -162,11 +161,6 @@ class Archive:
             if info.isreg() and not info.issparse():
                 plain.require(info.offset_data + info.size)
                 yield name, _Member(info.size, partial(_at, plain, info.offset_data))
-
-    def _spill(self, source: IO[bytes]) -> None:
-        while piece := source.read(1 << 20):
-            self._require_modest(self._spool.size + len(piece))
-            self._spool.append(piece)
 
     def _require_modest(self, expanded: int) -> None:
         most = limits.most_expanded(self.file.size)

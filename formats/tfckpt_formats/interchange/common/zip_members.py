@@ -12,6 +12,7 @@ from tfckpt_formats.errors import CheckpointError
 from tfckpt_formats.faults import Fault, MalformedError
 from tfckpt_formats.interchange.common.contents import require_modest_expansion
 from tfckpt_formats.storage import File
+from tfckpt_formats.storage.spool import Shelf
 from tfckpt_formats.storage.zip import Member, directory_of, open_member, starts_as_zip
 
 
@@ -27,7 +28,8 @@ def members(archive: File) -> list[Member]:
         raise MalformedError(f"its zip directory is truncated or corrupt ({error})") from None
     # Stored members count too, since a directory can list the same bytes many times.
     require_modest_expansion(archive, ((info.file_size, info.filename) for info in infos))
-    return [open_member(archive, info) for info in infos]
+    shelf = Shelf(archive.path)
+    return [open_member(archive, info, shelf) for info in infos]
 
 
 def require_sound(member: Member, tensor: str) -> None:
@@ -60,6 +62,7 @@ class CheckedSlice(StoredSlice):
         if out.shape == self.shape and out.flags.c_contiguous:
             plan.jobs.append(lambda: self._fill_in_one_pass(out.reshape(-1)))
         else:
+            self._member.place()  # Checking a compressed one and its windows then share one pass.
             require_sound(self._member, self.name)
             self._inner.plan_read(plan, out, start)
 

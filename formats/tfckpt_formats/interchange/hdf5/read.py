@@ -1,13 +1,10 @@
 """Reading HDF5, Keras's `.h5` and `.weights.h5` too. Each dataset is a tensor, named by its path.
 
 h5py lists the file. Contiguous numbers are then read by byte range like any others, and only
-chunked data and strings go through h5py. Nothing that points outside the file is followed.
+the rest goes through h5py, in `decode.py`. Nothing that points outside the file is followed.
 """
 
-import threading
-import weakref
-from collections.abc import Iterator
-from functools import cache, partial
+from functools import cache
 from math import prod
 from typing import Any
 
@@ -16,14 +13,13 @@ import numpy as np
 from h5py import h5d, h5t
 
 from tfckpt_formats import dtypes
-from tfckpt_formats.core.boxes import Box, Shape, cut_in_order
+from tfckpt_formats.core.boxes import Box
 from tfckpt_formats.core.checkpoint import Checkpoint
 from tfckpt_formats.core.file_slice import FileSlice
-from tfckpt_formats.core.read_plan import Array
-from tfckpt_formats.core.slices import CHUNK_BYTES, ComputedSlice, StoredSlice
+from tfckpt_formats.core.slices import StoredSlice
 from tfckpt_formats.dtypes import DType
 from tfckpt_formats.errors import UnsupportedError
-from tfckpt_formats.faults import Fault, MalformedError
+from tfckpt_formats.faults import MalformedError
 from tfckpt_formats.interchange import MANIFEST_NAME
 from tfckpt_formats.interchange.common.contents import (
     Contents,
@@ -32,6 +28,14 @@ from tfckpt_formats.interchange.common.contents import (
     unreadable,
 )
 from tfckpt_formats.interchange.common.read_file import read_file
+from tfckpt_formats.interchange.hdf5.decode import (
+    HEAP_POINTER,
+    Decoder,
+    Filtered,
+    ListedStrings,
+    Tiled,
+    UnlistedStrings,
+)
 from tfckpt_formats.interchange.hdf5.walk import is_dataset, library_errors, opened, walk
 from tfckpt_formats.storage import File, Location
 
@@ -39,7 +43,7 @@ MOST_CHUNK_BYTES = 1 << 30
 # deflate, shuffle, fletcher32, szip, n-bit, scale-offset and h5py's LZF. Others are plug-ins.
 _BUILT_IN_FILTERS = {1, 2, 3, 4, 5, 6, 32000}
 _EXTENDED = {dtype.name: dtype for dtype in dtypes.ALL if dtype.extended}
-_HEAP_POINTER = np.dtype([("length", "<u4"), ("place", "V12")])  # A string of variable length.
+_CHUNK_COST = 64  # The fewest bytes that a chunk counts as: each takes time, even if it is absent.
 
 
 def read(location: Location, *, verify: bool = True) -> Checkpoint:
@@ -47,17 +51,22 @@ def read(location: Location, *, verify: bool = True) -> Checkpoint:
 
 
 def contents(file: File, verify: bool) -> Contents:
-    decoder = _Decoder(file)
+    decoder, sizes = Decoder(file), list[tuple[int, str]]()
     with library_errors(), opened(file) as root:
-        arrays = [_array(decoder, key, node) for key, node in walk(root, file) if is_dataset(node)]
+        arrays = [
+            _array(decoder, sizes, key, node) for key, node in walk(root, file) if is_dataset(node)
+        ]
         manifest = root.attrs.get(MANIFEST_NAME)
-    require_modest_expansion(file, decoder.decoded_sizes)
+    require_modest_expansion(file, sizes)
     if not isinstance(manifest, str | bytes | None):
         raise MalformedError("its tfckpt manifest is corrupt: it is not text")
     return Contents(arrays, manifest)
 
 
-def _array(decoder: "_Decoder", key: str, dataset: Any) -> StoredSlice:
+def _array(
+    decoder: Decoder, decoded_sizes: list[tuple[int, str]], key: str, dataset: Any
+) -> StoredSlice:
+    """What libhdf5 would have to make of it is added to `decoded_sizes`."""
     file, properties = decoder.file, dataset.get_create_plist()
     if properties.get_layout() == h5d.VIRTUAL:  # Asking for its shape could open its sources.
         raise UnsupportedError(
@@ -79,9 +88,14 @@ def _array(decoder: "_Decoder", key: str, dataset: Any) -> StoredSlice:
         if size != box.size * dtype.size:
             raise MalformedError(f"{size:,} bytes cannot hold {key!r}, {dtype} {list(shape)}")
         return FileSlice(key, dtype, box, file, offset, None, stored.str[0] == ">")
-    decoder.decoded_sizes.append((box.size * stored.itemsize, key))
-    has_pointers = is_contiguous and stored.hasobject and size == box.size * _HEAP_POINTER.itemsize
-    return _LibrarySlice(key, dtype, box, decoder, size, offset if has_pointers else None)
+    chunk = properties.get_chunk() if properties.get_layout() == h5d.CHUNKED else None
+    chunk_count = prod(-(-a // b) for a, b in zip(shape, chunk, strict=True)) if chunk else 0
+    decoded_sizes.append((max(box.size * stored.itemsize, chunk_count * _CHUNK_COST), key))
+    if is_contiguous and stored.hasobject and size == box.size * HEAP_POINTER.itemsize:
+        return ListedStrings(key, box, decoder, offset)
+    kind = Filtered if dtype.size and chunk and properties.get_nfilters() else Tiled
+    kind = UnlistedStrings if stored.hasobject else kind
+    return kind(key, dtype, box, decoder, size, chunk, stored.itemsize)
 
 
 def _dtype(dataset: Any, stored_type: Any) -> tuple[DType | None, np.dtype[Any]]:
@@ -121,74 +135,3 @@ def _storage_refusal(properties: Any, stored: np.dtype[Any]) -> str | None:
     if prod(properties.get_chunk()) * stored.itemsize > MOST_CHUNK_BYTES:
         return f"its chunks are past tfckpt's limit of {MOST_CHUNK_BYTES:,} bytes"
     return None
-
-
-class _Decoder:
-    """Reads through h5py, which is opened on first use. One dataset stays open, with its cache."""
-
-    def __init__(self, file: File) -> None:
-        self.file = file
-        self.decoded_sizes: list[tuple[int, str]] = []  # Of the datasets that it is to read.
-        self._lock = threading.Lock()
-        self._root: Any = None
-        self._dataset: Any = None
-        self._key: str | None = None
-
-    def window(self, key: str, dtype: DType, box: Box) -> Array:
-        try:
-            with self._lock, library_errors():
-                dataset = self._opened(key)
-                if dtype is dtypes.string:
-                    return _as_strings(dataset[box.index], box.shape)
-                value: Array = np.asarray(dataset[box.index])
-                return value.view(dtype.numpy) if dtype.extended else value
-        except MalformedError as error:
-            raise Fault("checksum", self.file.path, str(error), (key,)).error() from None
-
-    def _opened(self, key: str) -> Any:
-        if self._root is None:
-            self._root = opened(self.file)
-            weakref.finalize(self, self._root.close)  # At exit too, while Python can still help.
-        if key != self._key:
-            self._dataset, self._key = self._root[key.encode("utf-8", "surrogateescape")], key
-        return self._dataset
-
-
-def _as_strings(value: Any, shape: Shape) -> Array:
-    """h5py gives `bytes`, fixed-width strings, or a vector of uint8 for each string."""
-    items = value.flat if shape else [value]
-    return np.fromiter(map(bytes, items), object, prod(shape)).reshape(shape)
-
-
-class _LibrarySlice(ComputedSlice):
-    __slots__ = ("_file", "_longest", "_pointers", "_size")
-
-    def __init__(
-        self, key: str, dtype: DType, box: Box, decoder: _Decoder, size: int, pointers: int | None
-    ) -> None:
-        """`pointers` is the offset of a plain table of where its strings lie, if it has one."""
-        super().__init__(key, dtype, box, partial(decoder.window, key, dtype))
-        self._file, self._size, self._pointers = decoder.file, size, pointers
-        self._longest = 0
-
-    @property
-    def nbytes(self) -> int:
-        return super().nbytes if self.dtype.size else self._size
-
-    def check(self) -> None:
-        """libhdf5 allocates whatever length a string claims, so add those up first."""
-        if self._pointers is not None:
-            table = np.frombuffer(self._file.read(self._pointers, self._size), _HEAP_POINTER)
-            if (claimed := int(table["length"].sum(dtype=np.uint64))) > self._file.size:
-                cause = (
-                    f"it is corrupt: its strings claim {claimed:,} bytes, more than the file has"
-                )
-                raise Fault("entry", self._file.path, cause, (self.name,)).error()
-            self._pointers, self._longest = None, int(table["length"].max())
-
-    def chunks(self, most_bytes: int = CHUNK_BYTES) -> Iterator[Array]:
-        self.check()
-        if self.dtype.size:
-            return super().chunks(most_bytes)
-        windows = cut_in_order(self.box, max(1, most_bytes // (self._longest + 64)))
-        return (self.read(window).reshape(-1) for window in windows)
