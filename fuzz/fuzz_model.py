@@ -1,10 +1,12 @@
 """Graphs: parsing, binding, planning and running, under tight limits.
 
 Most changes to a graph's bytes break its parse. So an input that starts with a seed's number is
-read as a list of edits to that seed's nodes instead, and reaches the planner.
+read as a list of edits to that seed's nodes instead, and reaches the planner. How many did is
+printed as the run goes on.
 """
 
 import sys
+from collections import Counter
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -30,6 +32,7 @@ TEXTS = [
     graphs.listed_rows(),
 ]
 WEIGHTS = {"w": np.ones((4, 2), "float32")}
+TALLY = Counter()
 
 
 @cache
@@ -79,6 +82,9 @@ def edited(seed, edits: bytes) -> bytes:
 
 
 def exercise(data):
+    TALLY["inputs"] += 1
+    if TALLY["inputs"] % 1000 == 0:
+        print("tally:", dict(TALLY), file=sys.stderr)
     if data[:1] and data[0] < len(TEXTS):
         data = edited(messages()[data[0]], data[1:])
     scratch("graph.pb").write_bytes(data)
@@ -86,6 +92,8 @@ def exercise(data):
         tfckpt.load(scratch("graph.pb"))
     model = tfckpt.load_model(scratch("graph.pb"), checkpoint=WEIGHTS, limits=LIMITS)
     assert all(spec.dtype for spec in model.placeholders.values())
+    results = []
     for name in ["y", "y", *model.ends[:2], *list(model.nodes)[:1]]:
         with suppress(tfckpt.CheckpointError):
-            model.run([name])
+            results.append(model.run([name]))
+    TALLY.update(loaded=1, planned=int(bool(model._calls)), ran=int(bool(results)))

@@ -1,7 +1,6 @@
 """Reaching a cluster, and giving its workers something to do."""
 
 import pickle
-import threading
 import uuid
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
@@ -14,6 +13,7 @@ import cloudpickle
 import distributed
 
 from tfckpt_formats.errors import InvalidArgumentError, StorageError
+from tfckpt_formats.storage.forks import new_lock
 from tfckpt_formats.storage.remote.urls import shown
 
 Argument = TypeVar("Argument")
@@ -92,7 +92,7 @@ def _call(function: Callable[[], object]) -> bytes:
 
 
 _kept: OrderedDict[str, Any] = OrderedDict()
-_keeping = threading.RLock()
+_keeping = new_lock()
 
 
 def _forget(token: str) -> None:

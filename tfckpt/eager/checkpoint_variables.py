@@ -24,7 +24,7 @@ from tfckpt.reading.load import loadable, read_all
 from tfckpt.reading.reader import CheckpointReader, load_checkpoint
 from tfckpt.reading.source import Source, checkpoint_of
 from tfckpt_formats.core.boxes import Box
-from tfckpt_formats.core.checkpoint import Checkpoint, collector_paused
+from tfckpt_formats.core.checkpoint import Checkpoint
 from tfckpt_formats.core.stored_tensor import StoredTensor
 from tfckpt_formats.errors import MissingTensorError, suggest
 from tfckpt_formats.storage import StorageOptions
@@ -174,7 +174,7 @@ def load(
         'tuned.ckpt'
     """
     target = find_device(device or context.current().device or HOST)
-    with collector_paused(), context.isolated():
+    with context.isolated():
         # It stays open, since saving copies its object graph and its variants.
         if not isinstance(path, Mapping | Checkpoint):
             path = load_checkpoint(path, verify=verify, storage_options=storage_options)

@@ -90,6 +90,8 @@ def _grown(tensor: StoredTensor, rows: int, with_zeros: bool) -> StoredTensor:
     old_rows, shape = tensor.shape[0], (rows, *tensor.shape[1:])
     if rows == old_rows:
         return tensor
+    for part in () if with_zeros else tensor.slices:
+        part.expect_rereading()  # For the mean, and for the copy.
     zeros = partial(np.zeros, shape[1:], tensor.dtype.numpy)
     new_row = cache(zeros if with_zeros else partial(_mean_row, tensor))
     added = Box.whole(shape).along(0, old_rows, rows - old_rows)

@@ -12,7 +12,7 @@ from tfckpt.reading.source import Source, checkpoint_of, is_path
 from tfckpt.support.progress import Progress, counter
 from tfckpt.support.results import ByName
 from tfckpt.writing.runner import runner_for
-from tfckpt_formats.core.checkpoint import Checkpoint, collector_paused
+from tfckpt_formats.core.checkpoint import Checkpoint
 from tfckpt_formats.core.stored_tensor import StoredTensor
 from tfckpt_formats.discovery.locate import Found
 from tfckpt_formats.errors import InvalidArgumentError
@@ -129,16 +129,14 @@ def examined(
     scheduler: object = None,
     witnesses: Mapping[str, StoredTensor] | None = None,
 ) -> Iterator[Examination]:
-    with collector_paused():
-        if choice.found:
-            remains = open_remains(choice.found, witnesses or {})
-        elif choice.faults:
-            remains = Remains(Checkpoint({}, choice.faults[0].file))
-        else:
-            remains = Remains(checkpoint_of(source))
+    if choice.found:
+        remains = open_remains(choice.found, witnesses or {})
+    elif choice.faults:
+        remains = Remains(Checkpoint({}, choice.faults[0].file))
+    else:
+        remains = Remains(checkpoint_of(source))
     try:
-        with collector_paused():
-            failures = _failures(remains.checkpoint, choice.found, scheduler, progress)
+        failures = _failures(remains.checkpoint, choice.found, scheduler, progress)
         yield Examination(choice.found, remains, failures)
     finally:
         if choice.found:

@@ -9,7 +9,7 @@ import numpy as np
 
 from tfckpt.reading.keep_layout import updated
 from tfckpt_formats import dtypes
-from tfckpt_formats.core.checkpoint import Checkpoint, is_bookkeeping
+from tfckpt_formats.core.checkpoint import Checkpoint, collector_paused, is_bookkeeping
 from tfckpt_formats.core.read_plan import Array
 from tfckpt_formats.core.slice_messages import encode_name
 from tfckpt_formats.core.stored_tensor import ArrayTensor, StoredTensor
@@ -25,7 +25,8 @@ _STORED_AS_IS = {
 
 def checkpoint_of_values(values: Mapping[str, Any]) -> Checkpoint:
     """Values that remember their checkpoint, as those of `eager.load` do, keep its layout."""
-    tensors = {name: stored_tensor(name, value) for name, value in values.items()}
+    with collector_paused():
+        tensors = {name: stored_tensor(name, value) for name, value in values.items()}
     others = ((name, value) for name, value in values.items() if type(value) is not np.ndarray)
     origins = {name: value.origin for name, value in others if _has_origin(value)}
     source = getattr(values, "checkpoint", None)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from tfckpt.names.globs import Globs, Names, listed, names_for, selected
 from tfckpt.reading.source import Source, opened
-from tfckpt_formats.core.checkpoint import Checkpoint, collector_paused, is_bookkeeping
+from tfckpt_formats.core.checkpoint import Checkpoint, is_bookkeeping
 from tfckpt_formats.core.file_slice import FileSlice
 from tfckpt_formats.core.read_plan import Array, ReadPlan
 from tfckpt_formats.core.stored_tensor import StoredTensor
@@ -46,7 +46,7 @@ def load(
         >>> weights["embedding"].shape
         (100, 16)
     """
-    with collector_paused(), opened(path, verify=verify, storage_options=storage_options) as source:
+    with opened(path, verify=verify, storage_options=storage_options) as source:
         tensors = loadable(source, include, exclude, names)
         return dict(zip(tensors, read_all(tensors.values(), mmap=mmap), strict=True))
 

@@ -1,7 +1,9 @@
 """`tfckpt show`."""
 
 import ast
+import math
 import sys
+from itertools import takewhile
 from typing import Any
 
 import click
@@ -11,9 +13,11 @@ from tfckpt import StoredTensor
 from tfckpt.reading.listing import edges_of
 from tfckpt_cli.options import PATH, complete_names, json_option, open_reader, storage_option
 from tfckpt_cli.output import print_json, say
+from tfckpt_formats.limits import require_within
 from tfckpt_formats.storage import StorageOptions
 
 _MOST_READ_WHOLE = 32 << 20
+_MOST_EMPTY_LISTS = 1_000_000
 
 
 def _parse_index(ctx: click.Context, option: click.Parameter, text: str | None) -> Any:
@@ -70,6 +74,10 @@ def command(
     value = tensor[index]
     value = np.array(value, object) if isinstance(value, bytes) else np.asarray(value)
     if as_json:
+        if not value.size:  # A shape such as [2**40, 0] stands for that many empty lists.
+            lists = math.prod(takewhile(bool, value.shape))
+            what = f"{tensor.path}: tensor {tensor.name!r}: the number of its empty rows"
+            require_within(lists, _MOST_EMPTY_LISTS, what)
         return print_json(
             {"name": tensor.name, "dtype": tensor.dtype.name, "shape": value.shape, "values": value}
         )

@@ -45,6 +45,7 @@ def cut_to_fit(tensor: StoredTensor, most_bytes: int) -> StoredTensor:
         return tensor
     limits.require_within(tensor.nbytes // most_bytes, limits.MAX_SHARDS, "the number of shards")
     slices = [piece for part in tensor.slices for piece in _pieces(tensor, part, most_bytes)]
+    limits.require_within(len(slices), limits.MAX_SLICES, f"the slice count of {tensor.name!r}")
     return StoredTensor(tensor.name, tensor.dtype, tensor.shape, slices, tensor.path)
 
 

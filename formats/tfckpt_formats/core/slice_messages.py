@@ -9,6 +9,7 @@ The numbers in a key are coded so that their bytes sort as their values do.
 """
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from tfckpt_formats.core.boxes import Box, Shape
@@ -16,7 +17,7 @@ from tfckpt_formats.encoding import wire
 from tfckpt_formats.encoding.wire import Bytes
 from tfckpt_formats.errors import UnsupportedError
 from tfckpt_formats.faults import MalformedError
-from tfckpt_formats.limits import MAX_RANK, require_within
+from tfckpt_formats.limits import MAX_KEY_BYTES, MAX_RANK, require_within
 
 OUR_VERSION = wire.number_field(1, 1)
 _KEY_NAME = re.compile(rb"\x00((?:[^\x00\xff]|\x00\xff|\xff\x00)*+)\x00\x01")
@@ -104,6 +105,16 @@ def slice_key(name: str, extents: Extents) -> bytes:
     for axis, (start, length) in enumerate(zip(*extents.box, strict=True)):
         key += [_ordered(start), b"\x7f" if axis in extents.whole_axes else _ordered(length)]
     return b"".join(key)
+
+
+def name_refusal(name: str, slices: Iterable[Extents]) -> str | None:
+    """Why readers would refuse the keys of a tensor, if they would."""
+    if len(name) < MAX_KEY_BYTES // 8:
+        return None
+    longest = max([len(encode_name(name)), *(len(slice_key(name, each)) for each in slices)])
+    if longest <= MAX_KEY_BYTES:
+        return None
+    return f"its name makes a key of {longest:,} bytes, past tfckpt's limit of {MAX_KEY_BYTES:,}"
 
 
 def is_slice_key(key: bytes) -> bool:

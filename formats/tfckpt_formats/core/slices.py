@@ -104,6 +104,9 @@ class StoredSlice:
     def check(self) -> None:
         """Internal: raise if its storage cannot hold what it claims. Done before allocating."""
 
+    def expect_rereading(self) -> None:
+        """Internal: it will be read twice, so what is decompressed for it is worth keeping."""
+
     def plan_read(self, plan: ReadPlan, out: Array, start: Shape) -> None:
         """Internal: arrange for `out`, which is not empty, to get the window at `start`.
 

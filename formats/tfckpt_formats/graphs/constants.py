@@ -46,6 +46,8 @@ class Constant:
         self.dtype = dtypes.from_enum(message.dtype)
         self.shape = sizes
         self.nbytes = math.prod(sizes) * (self.dtype.size or 8)
+        if self.dtype is dtypes.string and (listed := message.string_val):
+            self.nbytes += max(0, math.prod(sizes) - len(listed)) * len(listed[-1])
 
     def read(self) -> NDArray[Any]:
         import numpy as np

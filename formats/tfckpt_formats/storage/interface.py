@@ -42,6 +42,9 @@ class File(ABC):
         """A seekable view with a position of its own, for libraries that want a file object."""
         return io.BufferedReader(_Cursor(self))
 
+    def require_unchanged(self) -> None:  # noqa: B027 - some cannot change.
+        """Raise a "changed" fault if its path no longer leads to it. It may be closed by now."""
+
     def close(self) -> None:  # noqa: B027 - most files hold nothing.
         pass
 
@@ -184,6 +187,10 @@ class Location(ABC):
     def open_later(self, *, hold: bool = True) -> File:
         """As `open`. But where that costs a request, it waits, and may raise, at first use."""
         return self.open(hold=hold)
+
+    def is_being_replaced(self) -> bool:
+        """Whether a write to this path has begun to put its files in place, and has not ended."""
+        return self.sibling(f"{staging_stem(self.name)}.claims").is_file()
 
     def absolute(self) -> Self:
         """The same place, for another process: locations can be pickled."""

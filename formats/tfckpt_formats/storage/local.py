@@ -58,13 +58,18 @@ class LocalLocation(Location):
     def open(self, *, hold: bool = True) -> File:
         # Opening a pipe or a device, which an archive can bring along, might never return.
         if not self.is_file():
-            raise Fault("missing", str(self), "the file is missing", remedy=COPY_TOO).error()
+            raise self._missing()
         try:
             if hold and _CAN_HOLD and _can_spare_descriptor():
                 return _HeldFile(str(self))
             return _ReopenedFile(str(self), os.path.abspath(str(self)), os.stat(str(self)))
+        except FileNotFoundError:
+            raise self._missing() from None
         except OSError as error:
             raise _refusal(str(self), error) from None
+
+    def _missing(self) -> CheckpointError:
+        return Fault("missing", str(self), "the file is missing", remedy=COPY_TOO).error()
 
     def staging(self, *, sync: bool) -> AbstractContextManager[Staging]:
         from tfckpt_formats.storage.local_staging import local_staging
@@ -87,6 +92,21 @@ class _LocalFile(File):
         """A descriptor means nothing in another process."""
         return _ReopenedFile, (self.path, self._absolute, self._opened)
 
+    def require_unchanged(self) -> None:
+        try:
+            self._require_same(os.stat(self._absolute))
+        except FileNotFoundError:
+            raise self._changed() from None
+
+    def _require_same(self, now: os.stat_result) -> None:
+        then = self._opened
+        if (now.st_ino, now.st_mtime_ns) != (then.st_ino, then.st_mtime_ns):
+            raise self._changed()
+
+    def _changed(self) -> CheckpointError:
+        cause = "the file was replaced or removed after the checkpoint was opened"
+        return Fault("changed", self.path, cause, remedy="Open it again").error()
+
     def _read_some(self, buffer: memoryview, offset: int) -> int:
         raise NotImplementedError
 
@@ -99,6 +119,8 @@ class _LocalFile(File):
                 count = self._read_some(buffer, offset)
             except CheckpointError:
                 raise
+            except FileNotFoundError:
+                raise self._changed() from None
             except OSError as error:
                 raise _refusal(self.path, error) from None
             if not count:
@@ -138,19 +160,13 @@ class _HeldFile(_LocalFile):
 
 
 class _ReopenedFile(_LocalFile):
-    def _require_unchanged(self, descriptor: int) -> None:
-        now, then = os.fstat(descriptor), self._opened
-        if (now.st_ino, now.st_mtime_ns) != (then.st_ino, then.st_mtime_ns):
-            cause = "the file was replaced after the checkpoint was opened"
-            raise Fault("changed", self.path, cause, remedy="Open it again").error()
-
     def _read_some(self, buffer: memoryview, offset: int) -> int:
         with open(self._absolute, "rb", buffering=0) as file:
-            self._require_unchanged(file.fileno())
+            self._require_same(os.fstat(file.fileno()))
             file.seek(offset)
             return file.readinto(buffer) or 0
 
     def _map(self) -> mmap.mmap:
         with open(self._absolute, "rb", buffering=0) as file:
-            self._require_unchanged(file.fileno())
+            self._require_same(os.fstat(file.fileno()))
             return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)

@@ -75,6 +75,7 @@ def _locked(path: Path) -> Iterator[list[Path]]:
                     os.unlink(path)
                     for folder in made:
                         folder.rmdir()
+                _unlock(lock.fileno())
 
 
 def _sync_folder(folder: Path) -> None:
@@ -106,6 +107,14 @@ def _wait_for(descriptor: int) -> None:
         import fcntl
 
         fcntl.flock(descriptor, fcntl.LOCK_EX)
+
+
+def _unlock(descriptor: int) -> None:
+    """Closing is not enough: a child that was forked meanwhile has the file open too."""
+    if sys.platform != "win32":
+        import fcntl
+
+        fcntl.flock(descriptor, fcntl.LOCK_UN)
 
 
 class _LocalStagedFile(StagedFile):

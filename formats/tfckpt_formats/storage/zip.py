@@ -49,6 +49,8 @@ def open_member(archive: File, info: zipfile.ZipInfo, shelf: Shelf) -> "Member":
 class Member(File):
     """A member stored as it is. Reading it from front to back computes its CRC32 on the way."""
 
+    may_stream = True  # Whether a compressed one may be inflated without being kept.
+
     def __init__(self, archive: File, info: zipfile.ZipInfo, shelf: Shelf) -> None:
         self.archive, self._info, self._shelf = archive, info, shelf
         self.path, self.name = archive.path, info.orig_filename
@@ -146,7 +148,7 @@ class _Deflated(Member):
 
     def _fetch(self, buffer: memoryview, offset: int) -> None:
         with self._lock:
-            if self._kept is None and self._streamed(buffer, offset):
+            if self._kept is None and self.may_stream and self._streamed(buffer, offset):
                 return
         file, start = self.place()
         file.read_into(buffer, start + offset)

@@ -52,8 +52,23 @@ def read(pattern: Location, *, verify: bool = True) -> Checkpoint:
         return tensors
 
     checkpoint = read_files(pattern, list_whole)
+    if pattern.is_local and checkpoint.shard_count > 1:
+        _require_one_save(pattern, checkpoint)
     checkpoint.fingerprint = zlib.crc32(repr(trailers).encode())
     return checkpoint
+
+
+def _require_one_save(pattern: Location, checkpoint: Checkpoint) -> None:
+    """A writer removes the first shard, replaces the others, and then puts the first back."""
+    for file in checkpoint.files[:1]:
+        file.require_unchanged()
+    shards = SHARD_NAME.fullmatch(pattern.name)
+    missing = [pattern.at(fault.file) for fault in checkpoint.faults if fault.kind == "missing"]
+    if shards and missing:
+        written_to = (pattern, pattern.sibling(shards["stem"]))
+        if any(path.is_being_replaced() for path in written_to) or missing[0].is_file():
+            cause = "its shards are being replaced, or their writer died while replacing them"
+            raise Fault("changed", str(pattern), cause, remedy="Open it again").error()
 
 
 def read_files(pattern: Location, lister: Callable[[File, int], list[StoredTensor]]) -> Checkpoint:

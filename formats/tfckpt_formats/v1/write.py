@@ -4,6 +4,7 @@ import warnings
 from contextlib import suppress
 from dataclasses import replace
 
+from tfckpt_formats import limits
 from tfckpt_formats.core.checkpoint import Checkpoint
 from tfckpt_formats.core.sharding import Shard, placed_slices
 from tfckpt_formats.core.slice_messages import (
@@ -11,6 +12,7 @@ from tfckpt_formats.core.slice_messages import (
     Extents,
     encode_shape,
     encode_slice,
+    name_refusal,
     slice_key,
 )
 from tfckpt_formats.core.slices import StoredSlice
@@ -26,6 +28,7 @@ from tfckpt_formats.v2 import INDEX_SUFFIX
 from tfckpt_formats.v2.publish import is_shard_of, shards_in_use
 
 _MOST_MESSAGE_BYTES = (1 << 31) - 4096
+_BLOCK_OVERHEAD = 16  # Of a block with one entry and no key.
 
 
 def _too_large() -> str:
@@ -40,7 +43,7 @@ def refusal(tensor: StoredTensor) -> str | None:
         return _too_large()
     with suppress(UnicodeEncodeError):
         tensor.name.encode()
-        return None
+        return name_refusal(tensor.name, (_extents(tensor, part) for part in tensor.slices))
     return "its name is not UTF-8"
 
 
@@ -103,7 +106,10 @@ def write(checkpoint: Checkpoint, output: Output) -> Location:
 def _write_file(shard: Shard, output: Output, name: str) -> StagedFile:
     file = output.staging.create(name)
     table = TableWriter(file.stream.write)
-    table.add(b"", _encode_meta(shard))
+    listing = _encode_meta(shard)
+    what = f"{output.target}: the size of its list of tensors"
+    limits.require_within(len(listing) + _BLOCK_OVERHEAD, limits.MAX_HEADER_BYTES, what)
+    table.add(b"", listing)
     keyed = {
         slice_key(tensor.name, _extents(tensor, part)): (tensor, part) for tensor, part in shard
     }

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import lru_cache, partial
 from math import prod
@@ -34,13 +34,16 @@ from tfckpt_formats.v2.entries import Place, decode_place, decode_type, encode_t
 
 
 def read(prefix: Location, *, verify: bool = True) -> Checkpoint:
-    index = prefix.plus(INDEX_SUFFIX)
-    content = index.read_bytes(limits.MAX_INDEX_BYTES)
-    try:
-        with collector_paused():
-            checkpoint = Bundle(prefix, verify).listing(Table(MemoryFile(str(index), content)))
-    except LimitError as error:
-        raise LimitError(f"{index}: {error}") from None
+    with closing(prefix.plus(INDEX_SUFFIX).open()) as index:
+        limits.require_within(
+            index.size, limits.MAX_INDEX_BYTES, f"{index.path}: its size in bytes"
+        )
+        content, bundle = index.read(0, index.size), Bundle(prefix, verify, index)
+        try:
+            checkpoint = bundle.listing(Table(MemoryFile(index.path, content)))
+        except LimitError as error:
+            raise LimitError(f"{index.path}: {error}") from None
+        bundle.require_same_save()
     # Blocks end in their own CRC, which would cancel their content out of a CRC32C of the file.
     checkpoint.fingerprint = zlib.crc32(content)
     return checkpoint
@@ -51,30 +54,35 @@ def shapes(prefix: Location) -> list[tuple[str, list[int]]] | None:
 
     For 50,000 tensors, `list_variables` is 2.3 times as fast with it as through `read`.
     """
-    listed: list[tuple[str, list[int]]] = []
     with suppress(CheckpointError):
         index = prefix.plus(INDEX_SUFFIX)
         table = Table(MemoryFile(str(index), index.read_bytes(limits.MAX_INDEX_BYTES)))
-        header, head = b"", encode_type(dtypes.float32, ())
-        shape: Shape = ()
-        for handle in table.handles:
-            data = table.read_block(handle, most_bytes=limits.MAX_INDEX_BLOCK_BYTES)
-            for key, start, end in block.entries(data):
-                if key >= b"\x01":
-                    if not data.startswith(head, start, end):
-                        head = _type_head(data[start:end])
-                        if not head:
-                            return None
-                        shape = _shape_in(head)
-                    listed.append((key.decode("utf-8", "surrogateescape"), [*shape]))
-                elif not key:
-                    header = data[start:end]
-                elif not is_slice_key(key):
-                    return None
-            limits.require_within(len(listed), limits.MAX_TENSORS, "the tensor count")
-        decode_header(header, str(index))
-        return listed
+        with collector_paused():
+            return _shapes_in(table)
     return None
+
+
+def _shapes_in(table: Table) -> list[tuple[str, list[int]]] | None:
+    listed: list[tuple[str, list[int]]] = []
+    header, head = b"", encode_type(dtypes.float32, ())
+    shape: Shape = ()
+    for handle in table.handles:
+        data = table.read_block(handle, most_bytes=limits.MAX_INDEX_BLOCK_BYTES)
+        for key, start, end in block.entries(data):
+            if key >= b"\x01":
+                if not data.startswith(head, start, end):
+                    head = _type_head(data[start:end])
+                    if not head:
+                        return None
+                    shape = _shape_in(head)
+                listed.append((key.decode("utf-8", "surrogateescape"), [*shape]))
+            elif not key:
+                header = data[start:end]
+            elif not is_slice_key(key):
+                return None
+        limits.require_within(len(listed), limits.MAX_TENSORS, "the tensor count")
+    decode_header(header, table.file.path)
+    return listed
 
 
 @lru_cache(maxsize=4096)
@@ -111,8 +119,8 @@ def _type_head(entry: bytes) -> bytes:
 class Bundle:
     """What the tensors of one bundle share: the header, the data files, the slices' entries."""
 
-    def __init__(self, prefix: Location, verify: bool) -> None:
-        self.prefix, self.verify = prefix, verify
+    def __init__(self, prefix: Location, verify: bool, index: File | None = None) -> None:
+        self.prefix, self.verify, self._index = prefix, verify, index
         self.path, self.index_path = str(prefix), str(prefix.plus(INDEX_SUFFIX))
         self.shard_count, self.big_endian = 0, False
         self.slice_entries: dict[bytes, bytes] = {}
@@ -122,13 +130,14 @@ class Bundle:
     def listing(self, table: Table) -> Checkpoint:
         checkpoint = Checkpoint({}, self.path, "v2", files=self._open_files)
         header = None
-        for rows in table.sound_blocks(checkpoint.faults):
-            if rows and not rows[0][0]:
-                header = rows.pop(0)[1]
-            if rows and rows[0][0] < b"\x01":
-                self.slice_entries.update(row for row in rows if row[0] < b"\x01")
-                rows = [row for row in rows if row[0] >= b"\x01"]
-            self._add_tensors(checkpoint, rows)
+        with collector_paused():
+            for rows in table.sound_blocks(checkpoint.faults):
+                if rows and not rows[0][0]:
+                    header = rows.pop(0)[1]
+                if rows and rows[0][0] < b"\x01":
+                    self.slice_entries.update(row for row in rows if row[0] < b"\x01")
+                    rows = [row for row in rows if row[0] >= b"\x01"]
+                self._add_tensors(checkpoint, rows)
         # A name may start with a NUL too, as slice keys do.
         odd = [row for row in self.slice_entries.items() if not is_slice_key(row[0])]
         self._add_tensors(checkpoint, odd)
@@ -175,9 +184,17 @@ class Bundle:
     def shard(self, shard: int) -> File:
         if shard not in self._shards:
             location = self.prefix.plus(data_suffix(shard, self.shard_count))
-            file = location.open_later(hold=self.shard_count <= MOST_HELD_FILES)
+            try:
+                file = location.open_later(hold=self.shard_count <= MOST_HELD_FILES)
+            finally:
+                self.require_same_save()
             self._open_files.append(self._shards.setdefault(shard, file))
         return self._shards[shard]
+
+    def require_same_save(self) -> None:
+        """A writer replaces the index first, so the data files opened till then belong to it."""
+        if self._index and self.prefix.is_local:
+            self._index.require_unchanged()
 
     def slice_of(self, name: str, dtype: DType, extents: Extents) -> StoredSlice:
         """One slice of a partitioned tensor, from the entry under its own key."""

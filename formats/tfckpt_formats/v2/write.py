@@ -1,11 +1,11 @@
 """Writing a bundle: data files as the tensors come, then the index."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from operator import itemgetter
 
 from tfckpt_formats import dtypes, limits
-from tfckpt_formats.core.checkpoint import Checkpoint, collector_paused
+from tfckpt_formats.core.checkpoint import Checkpoint
 from tfckpt_formats.core.read_plan import bytes_of
 from tfckpt_formats.core.sharding import cut_to_fit, placed_slices
 from tfckpt_formats.core.slice_messages import (
@@ -13,6 +13,7 @@ from tfckpt_formats.core.slice_messages import (
     Extents,
     encode_name,
     is_slice_key,
+    name_refusal,
     slice_key,
 )
 from tfckpt_formats.core.slices import StoredSlice
@@ -33,9 +34,12 @@ _STEP_BYTES = 512 << 10  # Checksummed and then written while still in cache.
 def refusal(tensor: StoredTensor) -> str | None:
     if not tensor.name or (tensor.name[0] == "\0" and is_slice_key(encode_name(tensor.name))):
         return "the index uses its name for itself"
-    if len(tensor.name) > limits.MAX_KEY_BYTES // 16:
-        return "its name is too long"
-    return None
+    return name_refusal(tensor.name, _listed_extents(tensor))
+
+
+def _listed_extents(tensor: StoredTensor) -> Iterator[Extents]:
+    if tensor.partitioned:
+        yield from (part.extents for part in tensor.slices)
 
 
 def occupied(prefix: Location) -> Location | None:
@@ -43,24 +47,23 @@ def occupied(prefix: Location) -> Location | None:
 
 
 def write(checkpoint: Checkpoint, output: Output) -> Location:
-    with collector_paused():
-        arrays = [each for each in checkpoint.tensors.values() if type(each) is ArrayTensor]
-        if (
-            len(arrays) == len(checkpoint.tensors)
-            and checkpoint.shard_count == 1
-            and not output.max_shard_size
-        ):
-            builder = BundleBuilder(output, 1)
-            builder.add_arrays(arrays)
-            return builder.publish()
-        shards = placed_slices(checkpoint, output.max_shard_size)
-        builder = BundleBuilder(output, len(shards))
-        for number, shard in enumerate(shards):
-            if number:
-                builder.start_shard()
-            for tensor, part in shard:
-                builder.add(tensor, part)
+    arrays = [each for each in checkpoint.tensors.values() if type(each) is ArrayTensor]
+    if (
+        len(arrays) == len(checkpoint.tensors)
+        and checkpoint.shard_count == 1
+        and not output.max_shard_size
+    ):
+        builder = BundleBuilder(output, 1)
+        builder.add_arrays(arrays)
         return builder.publish()
+    shards = placed_slices(checkpoint, output.max_shard_size)
+    builder = BundleBuilder(output, len(shards))
+    for number, shard in enumerate(shards):
+        if number:
+            builder.start_shard()
+        for tensor, part in shard:
+            builder.add(tensor, part)
+    return builder.publish()
 
 
 def write_slice(part: StoredSlice, file: StagedFile, output: Output) -> tuple[int, int]:
@@ -128,6 +131,8 @@ class BundleBuilder:
         self.shard_bytes = 0
 
     def start_shard(self) -> None:
+        what = f"{self._output.target}: the number of shards"
+        limits.require_within(len(self._shards) + 1, limits.MAX_SHARDS, what)
         self._shards[-1].finish()
         self._shards.append(self._output.staging.create(next(self._names, None)))
         self.shard_bytes = 0

@@ -14,6 +14,7 @@ from tfckpt.eager.core.placement import HOST, Device
 from tfckpt.eager.core.tensor import Tensor, unwrap, wrap
 from tfckpt.eager.errors import CancelledError, OpError
 from tfckpt.eager.opdef.specs import Array, Shape, TensorSpec, describe, is_known
+from tfckpt_formats.storage.forks import renew_in_children
 
 MOST_PENDING = 10_000  # Past this many ops, the caller waits for the oldest.
 
@@ -111,6 +112,14 @@ class AsyncExecutor:
         self._thread = futures.ThreadPoolExecutor(1, "tfckpt-eager")
         self._queue: deque[futures.Future[Outcome]] = deque()
         self._failures: list[_Failure] = []
+        renew_in_children(self)
+
+    def _after_fork(self) -> None:
+        """The thread stayed with the parent, and so did the ops that it had not finished."""
+        self._thread = futures.ThreadPoolExecutor(1, "tfckpt-eager")
+        for future in self._queue:
+            if not (future.done() or future.cancel()):
+                future.set_exception(futures.CancelledError())
 
     def __enter__(self) -> Self:
         if (outer := context.current().executor) is not None:

@@ -24,6 +24,7 @@ from tfckpt.eager.core.tensor import Tensor, unwrap
 from tfckpt.eager.core.variables import Variable
 from tfckpt.eager.errors import DeviceError
 from tfckpt.eager.opdef.specs import Shape
+from tfckpt_formats.storage.forks import renew_in_children
 
 Result = TypeVar("Result")
 
@@ -71,7 +72,11 @@ class ParallelDevice(Device):
             raise DeviceError(f"a parallel device needs a list of devices, not {components!r}")
         super().__init__(name)
         self.components = tuple(map(find_device, components))
-        # The first component runs on the calling thread.
+        self._after_fork()
+        renew_in_children(self)
+
+    def _after_fork(self) -> None:
+        """Each process needs its own threads. The first component runs on the calling one."""
         self._threads = [futures.ThreadPoolExecutor(1, self.name) for _ in self.components[1:]]
 
     @property

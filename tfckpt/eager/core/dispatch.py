@@ -79,7 +79,9 @@ def _attrs_key(attrs: Mapping[str, Any]) -> tuple[Any, ...] | None:
     key: tuple[Any, ...] = ()
     for name, value in attrs.items():
         kind = type(value)
-        if kind in _PLAIN_ATTRS:
+        if kind is float:
+            key += (name, kind, repr(value))  # As text, because 0.0 == -0.0 and nan != nan.
+        elif kind in _PLAIN_ATTRS:
             key += (name, kind, value)  # The kind, because 1 == 1.0 == True.
         elif kind in (list, tuple) and _PLAIN_ATTRS.issuperset(map(type, value)):
             key += (name, repr(value))

@@ -8,6 +8,8 @@ from contextlib import suppress
 from operator import attrgetter, is_
 from typing import Any
 
+from numpy import ndarray
+
 from tfckpt.eager.core import context
 from tfckpt.eager.core.dispatch import dispatch, prepare
 from tfckpt.eager.core.limits import check_size, running
@@ -61,9 +63,20 @@ def guarded_kernel(work: Work, fixed: Sequence[bool], **attrs: Any) -> Kernel:
                 shapes = [*map(_shape_of, inputs)]
             if shapes != guard.harmless:
                 guard.check(inputs, shapes)
+            if guard.unsure:
+                return _within_size(dispatch(operation, inputs))
         return dispatch(operation, inputs)
 
     return run
+
+
+def _within_size(outputs: list[Tensor]) -> list[Tensor]:
+    for output in outputs:
+        if output._direct and type(value := output._value) is ndarray:
+            budget = running.budget
+            if budget and value.nbytes > budget.limits.max_tensor_bytes:
+                check_size(value.shape, output.dtype)
+    return outputs
 
 
 class _SizeGuard:
@@ -75,6 +88,7 @@ class _SizeGuard:
         self._passed: set[tuple[Any, ...]] = set()
         self._last: tuple[list[Any], list[tuple[int, Tensor]]] | None = None  # That passed.
         self.harmless: list[Any] | None = None  # Input shapes that need no further look.
+        self.unsure = False  # The rule could not tell, so the outputs themselves are checked.
 
     def check(self, inputs: Sequence[Tensor], shapes: list[Any]) -> None:
         if (last := self._last) and shapes == last[0] and all(inputs[at] is t for at, t in last[1]):
@@ -86,13 +100,14 @@ class _SizeGuard:
             small = [place for place, tensor in enumerate(inputs) if _may_give_sizes(tensor)]
             told = self._vet(inputs, [place for place in small if self._fixed[place]])
             sizers = self._sizers[key] = [] if told else small
+            self.unsure |= not told and all(map(self._fixed.__getitem__, small))
         if not sizers or all(map(self._fixed.__getitem__, sizers)):
             self.harmless = shapes
             return
         values = [_value_at_hand(inputs[place]) for place in sizers]
         key += tuple([None if value is None else value.tobytes() for value in values])
         if key not in self._passed:
-            self._vet(inputs, sizers)
+            self.unsure |= not self._vet(inputs, sizers)
             self._passed.add(key)
         self._last = shapes, [(place, inputs[place]) for place in sizers]
 

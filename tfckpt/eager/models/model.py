@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple, Self
@@ -34,6 +33,7 @@ from tfckpt_formats.errors import (
 from tfckpt_formats.graphs.metagraph import Endpoint, MetaGraph, SignatureDef
 from tfckpt_formats.graphs.structure import Ref
 from tfckpt_formats.storage import Location, PathLike, StorageOptions
+from tfckpt_formats.storage.forks import new_lock
 
 _MOST_CALLS_KEPT = 256
 
@@ -88,7 +88,7 @@ class Model:
             for ref, name in content.assets.items()
         }
         self._calls: dict[object, _Call] = {}
-        self._lock = threading.RLock()
+        self._lock = new_lock()
         self.variables = Variables({}, None)
         restores: list[Work] = []
         if checkpoint:

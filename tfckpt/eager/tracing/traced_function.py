@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import inspect
-import threading
 import types
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, overload
@@ -19,6 +18,7 @@ from tfckpt.eager.opdef.registry import all_ops, define
 from tfckpt.eager.opdef.specs import TensorSpec, are_compatible, describe
 from tfckpt.eager.tracing.recording import Trace
 from tfckpt.eager.tracing.subgraphs import plan_of
+from tfckpt_formats.storage.forks import new_lock
 
 _run_eagerly = False
 
@@ -98,7 +98,7 @@ class TracedFunction:
         self.input_signature = input_signature
         self._signature = inspect.signature(python)
         self._graphs: dict[Hashable, ConcreteFunction] = {}
-        self._lock = threading.RLock()
+        self._lock = new_lock()
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         """Each instance gets its own graphs, which go when it does."""

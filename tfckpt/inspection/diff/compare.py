@@ -22,7 +22,7 @@ from tfckpt.support.arguments import require_kind, texts
 from tfckpt.support.batching import batched, require_bounded
 from tfckpt.support.progress import Progress, counter
 from tfckpt_formats.core.boxes import Shape
-from tfckpt_formats.core.checkpoint import Checkpoint, collector_paused, is_bookkeeping
+from tfckpt_formats.core.checkpoint import Checkpoint, is_bookkeeping
 from tfckpt_formats.core.stored_tensor import StoredTensor
 from tfckpt_formats.core.threads import parallel_map
 from tfckpt_formats.errors import InvalidArgumentError, MissingTensorError
@@ -79,7 +79,6 @@ def diff(
     if not (atol >= 0 and rtol >= 0):
         raise InvalidArgumentError(f"the tolerances must be 0 or more, not {atol} and {rtol}")
     with (
-        collector_paused(),
         np.errstate(all="ignore"),
         opened(a, storage_options=storage_options) as first,
         opened(b, storage_options=storage_options) as second,

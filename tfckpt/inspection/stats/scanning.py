@@ -17,7 +17,6 @@ from tfckpt.inspection.stats.moments import Extremes
 from tfckpt.reading.load import read_all
 from tfckpt.support.batching import batched, require_bounded
 from tfckpt.support.progress import Progress, counter
-from tfckpt_formats.core.checkpoint import collector_paused
 from tfckpt_formats.core.read_plan import Array
 from tfckpt_formats.core.stored_tensor import StoredTensor
 from tfckpt_formats.core.threads import parallel_map
@@ -70,7 +69,7 @@ def scan(
 ) -> dict[str, Result]:
     """What `measure` gives for each tensor that holds numbers, by name."""
     # NaN, infinity and overflow are expected, and warn of nothing.
-    with collector_paused(), np.errstate(all="ignore"):
+    with np.errstate(all="ignore"):
         require_bounded(tensors)
         alike = defaultdict(list)
         for tensor in tensors:

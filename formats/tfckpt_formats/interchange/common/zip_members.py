@@ -58,6 +58,9 @@ class CheckedSlice(StoredSlice):
     def check(self) -> None:
         self._inner.check()
 
+    def expect_rereading(self) -> None:
+        self._member.may_stream = False
+
     def plan_read(self, plan: ReadPlan, out: Array, start: Shape) -> None:
         if out.shape == self.shape and out.flags.c_contiguous:
             plan.jobs.append(lambda: self._fill_in_one_pass(out.reshape(-1)))

@@ -180,19 +180,23 @@ class Tiled(_LibrarySlice):
 class Filtered(Tiled):
     """Compressed numbers. A tile that is wanted in part is kept on disk, for its other parts."""
 
-    __slots__ = ("_kept",)
+    __slots__ = ("_keeps_all", "_kept")
 
     _tile_bytes = _FILTERED_TILE_BYTES
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._kept: dict[Box, FileSlice] = {}
+        self._keeps_all = False
+
+    def expect_rereading(self) -> None:
+        self._keeps_all = True
 
     def _part(self, tile: Box, wanted: Box) -> Array:
         with self._decoder.lock:
             if tile not in self._kept:
                 value = self._decoded(tile)
-                if wanted == tile:
+                if wanted == tile and not self._keeps_all:
                     return value
                 plain = np.ascontiguousarray(value, self.dtype.numpy)
                 place = self._decoder.shelf.put([bytes_of(plain)])

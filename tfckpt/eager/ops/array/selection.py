@@ -23,11 +23,20 @@ from tfckpt.eager.ops.common.shape_rules import (
     vector,
 )
 from tfckpt.eager.ops.numerics.ordering import first_appearances
-from tfckpt_formats.dtypes import DType
+from tfckpt_formats.dtypes import DType, int64
+
+_FEW_ELEMENTS = 1 << 16
+
+
+def _where(x: Array) -> Array:
+    if x.size > _FEW_ELEMENTS:  # Counting takes a pass, and a small result is checked afterwards.
+        check_size((int(np.count_nonzero(x)), x.ndim), int64)
+    return np.array(x.nonzero()).T if x.ndim else np.argwhere(x)
+
 
 define(
     "Where(input: T=bool) -> index: int64",
-    lambda x: np.array(x.nonzero()).T if x.ndim else np.argwhere(x),
+    _where,
     T=f"{NUMBER} bool",
     shape=lambda x: (None, x.rank),
     grad=None,

@@ -1,6 +1,6 @@
 """Philox 4x32-10, and TensorFlow's ways from its bits to numbers, so that equal seeds agree."""
 
-import threading
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tfckpt.eager.ops.numerics import Array
+from tfckpt_formats.storage.forks import new_lock, renew_in_children
 
 _WORD = 0xFFFFFFFF
 _LONG = (1 << 64) - 1
@@ -77,8 +78,14 @@ class _Streams:
     """How far each stateful op has drawn from the stream of each pair of seeds."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = new_lock()
         self.reset(None)
+        renew_in_children(self)
+
+    def _after_fork(self) -> None:
+        """Without a seed each worker draws its own numbers. A copy has a lock of its own."""
+        if (inherited := vars(self).pop("unseeded", None)) and self.seed is not None:
+            self.unseeded = copy.deepcopy(inherited)
 
     def reset(self, seed: int | None) -> None:
         with self._lock:
