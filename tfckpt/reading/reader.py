@@ -324,12 +324,11 @@ def list_variables(
         ('embedding', [100, 16])
     """
     found = locate(location_of(path, storage_options))
-    with collector_paused():
-        listed = found.kind.list_shapes(found.location)
-        if listed is None:
-            with reader_of(found.open_sound()) as reader:
-                listed = list(reader.get_variable_to_shape_map().items())
-        return sorted(listed, key=itemgetter(0))
+    listed = found.kind.list_shapes(found.location)
+    if listed is None:
+        with reader_of(found.open_sound()) as reader:
+            listed = list(reader.get_variable_to_shape_map().items())
+    return sorted(listed, key=itemgetter(0))
 
 
 def load_variable(

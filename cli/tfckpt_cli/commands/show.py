@@ -9,11 +9,10 @@ from typing import Any
 import click
 import numpy as np
 
-from tfckpt import StoredTensor
+from tfckpt import LimitError, StoredTensor
 from tfckpt.reading.listing import edges_of
 from tfckpt_cli.options import PATH, complete_names, json_option, open_reader, storage_option
 from tfckpt_cli.output import print_json, say
-from tfckpt_formats.limits import require_within
 from tfckpt_formats.storage import StorageOptions
 
 _MOST_READ_WHOLE = 32 << 20
@@ -74,10 +73,11 @@ def command(
     value = tensor[index]
     value = np.array(value, object) if isinstance(value, bytes) else np.asarray(value)
     if as_json:
-        if not value.size:  # A shape such as [2**40, 0] stands for that many empty lists.
-            lists = math.prod(takewhile(bool, value.shape))
-            what = f"{tensor.path}: tensor {tensor.name!r}: the number of its empty rows"
-            require_within(lists, _MOST_EMPTY_LISTS, what)
+        if not value.size and math.prod(takewhile(bool, value.shape)) > _MOST_EMPTY_LISTS:
+            raise LimitError(
+                f"{tensor.path}: tensor {tensor.name!r}: its shape {list(value.shape)} has no "
+                "values, and too many empty rows to write as JSON. Choose some with --index."
+            )
         return print_json(
             {"name": tensor.name, "dtype": tensor.dtype.name, "shape": value.shape, "values": value}
         )

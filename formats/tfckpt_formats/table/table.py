@@ -142,16 +142,22 @@ def _block_checksum(pieces: Sequence[Bytes], kind: int) -> int:
 
 
 class TableWriter:
-    """Takes entries in key order, and hands the bytes of the table to `write`."""
+    """Takes entries in key order, and hands the bytes of the table to `write`.
 
-    def __init__(self, write: Callable[[Bytes], object]) -> None:
-        self._write = write
+    It refuses what `Table` would: `most_bytes` is the limit on a block of entries.
+    """
+
+    def __init__(
+        self, write: Callable[[Bytes], object], most_bytes: int = limits.MAX_INDEX_BLOCK_BYTES
+    ) -> None:
+        self._write, self._most_bytes = write, most_bytes
         self._offset = 0
         self._data = block.BlockBuilder(restart_interval=16)
         self._written: list[tuple[bytes, Handle]] = []  # Each block's index key and handle.
 
     def add(self, key: bytes, *value: Bytes) -> None:
         """Add an entry whose value is these pieces, joined."""
+        limits.require_within(len(key), limits.MAX_KEY_BYTES, "the length of a name to be stored")
         value_bytes = sum(map(len, value))
         if len(key) + value_bytes >= 2 * BLOCK_BYTES:
             self._end_block()
@@ -170,7 +176,8 @@ class TableWriter:
                 ahead = map(rows.__getitem__, range(row, min(row + 2048, len(rows))))
                 row += self._data.add_short(ahead, BLOCK_BYTES)
 
-    def finish(self) -> None:
+    def finish(self) -> int:
+        """End the table, and return its size."""
         self._end_block()
         meta_index = self._write_block(block.BlockBuilder(restart_interval=1))
         index = block.BlockBuilder(restart_interval=1)
@@ -179,8 +186,12 @@ class TableWriter:
             index.add(
                 key if position < len(self._written) else _key_after(key), [value], len(value)
             )
-        handles = meta_index.encode() + self._write_block(index).encode()
+        listing = self._write_block(index)
+        what = "the size of the list of blocks to be stored"
+        limits.require_within(listing.size, limits.MAX_INDEX_BLOCK_BYTES, what)
+        handles = meta_index.encode() + listing.encode()
         self._write(handles.ljust(FOOTER_BYTES - len(MAGIC), b"\0") + MAGIC)
+        return self._offset + FOOTER_BYTES
 
     def _end_block(self) -> None:
         if self._data.count:
@@ -190,6 +201,7 @@ class TableWriter:
     def _write_block(self, builder: block.BlockBuilder) -> Handle:
         pieces = builder.finish()
         handle = Handle(self._offset, sum(map(len, pieces)))
+        limits.require_within(handle.size, self._most_bytes, "the size of a block to be stored")
         if handle.size < 4 * BLOCK_BYTES:
             pieces = [b"".join(pieces)]
         for piece in pieces:

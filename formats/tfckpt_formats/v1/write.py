@@ -105,7 +105,7 @@ def write(checkpoint: Checkpoint, output: Output) -> Location:
 
 def _write_file(shard: Shard, output: Output, name: str) -> StagedFile:
     file = output.staging.create(name)
-    table = TableWriter(file.stream.write)
+    table = TableWriter(file.stream.write, limits.MAX_BLOCK_BYTES)
     listing = _encode_meta(shard)
     what = f"{output.target}: the size of its list of tensors"
     limits.require_within(len(listing) + _BLOCK_OVERHEAD, limits.MAX_HEADER_BYTES, what)

@@ -116,7 +116,7 @@ class BundleIndex:
         table = TableWriter(file.stream.write)
         table.add(b"", wire.number_field(1, shard_count) + wire.bytes_field(3, OUR_VERSION))
         table.add_all(sorted(self.entries.items(), key=itemgetter(0)))
-        table.finish()
+        limits.require_within(table.finish(), limits.MAX_INDEX_BYTES, "the size of the new index")
 
 
 class BundleBuilder:

@@ -48,9 +48,11 @@ FILES = {
 
 
 @pytest.mark.parametrize("limit", FILES)
-def test_a_table_past_a_limit(tmp_path, limit):
+def test_a_table_past_a_limit(tmp_path, limit, monkeypatch):
     path = tmp_path / ("m" if limit == "slice count" else "m.index")
-    path.write_bytes(FILES[limit]())
+    with monkeypatch.context() as careless:
+        careless.setattr(limits, "require_within", lambda *_: None)
+        path.write_bytes(FILES[limit]())
     tracemalloc.start()
     try:
         with pytest.raises(tfckpt.LimitError, match=f"{tmp_path}.*{limit}"):
@@ -58,6 +60,12 @@ def test_a_table_past_a_limit(tmp_path, limit):
         assert tracemalloc.get_traced_memory()[1] < 150e6
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("limit", ["length of a name", "size of a block"])
+def test_no_table_past_a_limit_is_written(limit):
+    with pytest.raises(tfckpt.LimitError, match=limit):
+        FILES[limit]()
 
 
 def test_an_object_graph_of_too_many_fields():

@@ -6,7 +6,6 @@ a scatter copies it first. So tensors read earlier, and mapped files, do not cha
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +13,7 @@ import numpy as np
 
 from tfckpt.eager.opdef.specs import Array
 from tfckpt_formats.dtypes import DType
+from tfckpt_formats.storage.forks import new_lock
 
 if TYPE_CHECKING:
     from tfckpt_formats.core.stored_tensor import StoredTensor
@@ -27,7 +27,7 @@ class Buffer:
     def __init__(self, dtype: DType, name: str, read: Callable[[], Array] | None = None) -> None:
         self.dtype = dtype
         self.name = name
-        self.lock = threading.RLock()
+        self.lock = new_lock()
         self.stored: StoredTensor | None = None  # Serves rows until the whole value is needed.
         self._read = read
         self._value: Array | None = None

@@ -98,6 +98,7 @@ class Planner:
         """A plan of the graph itself, which also runs the nodes named in `targets`."""
         given = {**(constants or {}), **_inputs(inputs)}
         self._functions.clear()  # An op that they lacked may have been registered since.
+        self._depth = 0  # A fork may have cut another thread's planning short.
         return self._fill(Plan(), Flattener(self.graph, given, self.limits), results, targets)
 
     def function_plan(self, function: Function, wanted: Iterable[int] | None = None) -> Plan:
