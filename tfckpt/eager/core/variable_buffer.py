@@ -41,6 +41,11 @@ class Buffer:
     def initialized(self) -> bool:
         return self._value is not None or self._read is not None
 
+    @property
+    def is_unread(self) -> bool:
+        """Whether it has its first value, and has not fetched that yet."""
+        return self._read is not None
+
     def borrow(self, dtype: DType) -> Array:
         """The value, for as long as the lock is held."""
         self.check(dtype)

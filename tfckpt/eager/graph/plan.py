@@ -53,6 +53,10 @@ class Plan:
         self.unsupported: set[str] = set()
         self.unfed: list[str] = []
         self.resources: list[Tensor] = []
+        # The simplified graph that the steps come from. An export starts from here.
+        self.tasks: list[Task] = []
+        self.values: Sequence[Value | None] = ()  # Of the results.
+        self.functions: dict[Task, dict[str, Any]] = {}  # The plans that each If or While calls.
 
     def __call__(self, *inputs: Tensor) -> list[Any]:
         values = self.layout.initial.copy()
@@ -141,6 +145,7 @@ class Planner:
         return self.assemble(plan, simplifier.needed_by(wanted), results)
 
     def assemble(self, plan: Plan, tasks: list[Task], results: Sequence[Value | None]) -> Plan:
+        plan.tasks, plan.values = tasks, results
         layout = plan.layout = Layout(tasks, filter(None, results), partial(self._kernel, plan))
         plan.results = [None if value is None else layout.slots[value] for value in results]
         plan.resources = [t for t in layout.initial if t is not None and t.dtype is dtypes.resource]
@@ -174,7 +179,9 @@ class Planner:
             return partial(_refuse, f"the op {op} is not supported")
 
         fixed = [value.constant is not None for value in task.inputs]
-        run = node_kernels.guarded_kernel(work, fixed, **self._function_attrs(plan, task, used))
+        if functions := self._function_attrs(plan, task, used):
+            plan.functions[task] = functions
+        run = node_kernels.guarded_kernel(work, fixed, **functions)
         if op == "ReadVariableOp" and "dtype" not in work.attrs:
             run = lambda inputs: [run_on_variable(op, *inputs)]  # noqa: E731
         elif self.resources.has_parts and definition.stateful and not definition.composite:

@@ -275,7 +275,7 @@ class _Frame:
         return found[0]
 
     def condition(self) -> tuple[Value, dict[Task, Value]]:
-        """What decides whether the loop goes on, and the Switches that it sets with their values."""
+        """What decides whether the loop goes on, and each Switch that it sets with its value."""
         leaving = {task.inputs[0].task for task in self.exits}
         ending = [t for t in self._switches if t in leaving or t.work.inputs[1][0].op == "LoopCond"]
         switches = {task: task.inputs[0] for task in ending}

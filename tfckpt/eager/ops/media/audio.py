@@ -39,7 +39,7 @@ def _decode_wav(
     return audio, rate
 
 
-def _fft_length(window_size: int) -> int:
+def fft_length(window_size: int) -> int:
     return 1 << (window_size - 1).bit_length()
 
 
@@ -49,7 +49,7 @@ def _spectrogram_shape(audio: TensorSpec, *, window_size: int, stride: int) -> S
     checks.require_rank(audio, 2, "the audio")
     length = dim(audio, 0)
     frames = None if length is None else max(0, (length - window_size) // stride + 1)
-    return dim(audio, 1), frames, _fft_length(window_size) // 2 + 1
+    return dim(audio, 1), frames, fft_length(window_size) // 2 + 1
 
 
 @define(
@@ -60,7 +60,7 @@ def _spectrogram_shape(audio: TensorSpec, *, window_size: int, stride: int) -> S
 def _spectrogram(
     audio: Array, *, window_size: int, stride: int, magnitude_squared: bool = False
 ) -> Any:
-    length = _fft_length(window_size)
+    length = fft_length(window_size)
     if len(audio) < window_size:
         return np.zeros((audio.shape[1], 0, length // 2 + 1))
     frames = np.lib.stride_tricks.sliding_window_view(audio.T, window_size, axis=1)[:, ::stride]
@@ -73,7 +73,7 @@ def _mel(hertz: Any) -> Any:
     return 1127 * np.log1p(hertz / 700)
 
 
-def _mel_filters(bins: int, rate: int, low: float, high: float, count: int) -> Any:
+def mel_filters(bins: int, rate: int, low: float, high: float, count: int) -> Any:
     """Triangles, evenly spaced in mels, as a matrix [bins, count]."""
     bin_width = rate / 2 / (bins - 1)
     first, last = int(1.5 + low / bin_width), int(high / bin_width)
@@ -84,6 +84,12 @@ def _mel_filters(bins: int, rate: int, low: float, high: float, count: int) -> A
     filters = (1 - distances / spacing).clip(0)
     filters[:first] = filters[last + 1 :] = 0
     return filters
+
+
+def cosine_transform(bands: int, count: int) -> Any:
+    """The matrix that gives the first coefficients of a DCT-II."""
+    angles = np.outer(np.arange(bands) + 0.5, np.arange(count)) * np.pi / bands
+    return np.cos(angles) * np.sqrt(2 / bands)
 
 
 @define(
@@ -111,7 +117,6 @@ def _mfcc(
         raise ValueError("dct_coefficient_count must be from 1 to filterbank_channel_count")
     frames, bins = power.shape[0] * power.shape[1], power.shape[2]
     allocate.require_room([max(frames, bins, dct_coefficient_count), bands], np.float64)
-    filters = _mel_filters(bins, rate, lower_frequency_limit, upper_frequency_limit, bands)
+    filters = mel_filters(bins, rate, lower_frequency_limit, upper_frequency_limit, bands)
     energies = np.log(np.maximum(np.sqrt(power) @ filters, 1e-12))
-    angles = np.outer(np.arange(bands) + 0.5, np.arange(dct_coefficient_count)) * np.pi / bands
-    return energies @ np.cos(angles) * np.sqrt(2 / bands)
+    return energies @ cosine_transform(bands, dct_coefficient_count)

@@ -17,7 +17,7 @@ def _dense(x: Tensor, h: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
     return run("BiasAdd", run("MatMul", run("ConcatV2", [x, h], 1), kernel), bias)
 
 
-def _lstm_step(
+def lstm_step(
     inputs: tuple[Tensor, ...], order: str, forget_bias: float, clip: float, peep: bool
 ) -> tuple[Tensor, ...]:
     """One step. `order` is that of the input, cell, forget and output gates in the kernel."""
@@ -53,7 +53,7 @@ def _state_shape(x: Shape, state: TensorSpec, bias: TensorSpec, gates: int) -> A
 def _lstm_cell(
     *inputs: Tensor, forget_bias: float = 1.0, cell_clip: float = 3.0, use_peephole: bool = False
 ) -> tuple[Tensor, ...]:
-    return _lstm_step(inputs, "icfo", forget_bias, cell_clip, use_peephole)
+    return lstm_step(inputs, "icfo", forget_bias, cell_clip, use_peephole)
 
 
 def _lstm_sequence(inputs: tuple[Tensor, ...], *options: Any) -> tuple[Tensor, ...]:
@@ -65,7 +65,7 @@ def _lstm_sequence(inputs: tuple[Tensor, ...], *options: Any) -> tuple[Tensor, .
         raise ValueError(f"seq_len_max must be from 0 to {len(rows)}, not {used}")
     steps = []
     for row in rows[:used]:
-        steps.append(_lstm_step((row, state, h, *weights), *options))
+        steps.append(lstm_step((row, state, h, *weights), *options))
         state, h = steps[-1][1], steps[-1][-1]
     steps += [(run("ZerosLike", state),) * 7] * (len(rows) - used)
     return tuple(run("Pack", list(series)) for series in zip(*steps, strict=True))

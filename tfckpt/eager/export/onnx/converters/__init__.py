@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import importlib
 import pkgutil
-from collections.abc import Callable, Sequence
 from functools import cache
 
 from tfckpt.eager.core.operation import Operation
-from tfckpt.eager.core.tensor import Tensor
 from tfckpt.eager.export.onnx.converters.table import COMPLEX_CONVERTERS, CONVERTERS, Converter
 
 
