@@ -6,14 +6,15 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import onnx
-from onnx import helper
+from onnx import helper, numpy_helper
 
 from tfckpt.eager.core.tensor import Tensor, static_value
 from tfckpt.eager.export.onnx.nodes import schema_of, type_of
 from tfckpt.eager.export.onnx.symbols import Block, Node, Scope, Symbol, upstream
 from tfckpt_formats.errors import UnsupportedError
 
-_MOST_SHARED_BYTES = 256  # Equal constants up to this size are stored once.
+# A small constant is stored in each graph that uses it: ONNX looks no further for axes or sizes.
+_MOST_LOCAL_BYTES = 256
 
 
 class _Part(NamedTuple):
@@ -26,7 +27,7 @@ class _Part(NamedTuple):
 
 
 class Assembly:
-    """`graph` lacks its initializers, which are in `constants` by name."""
+    """`graph` lacks its weights, which are in `constants` by name."""
 
     def __init__(
         self, inputs: Mapping[str, Symbol], outputs: Mapping[str, Tensor], main: Scope
@@ -51,18 +52,23 @@ class Assembly:
         self._taken_names.add(name)
         return name
 
-    def _name(self, tensor: Tensor | None, user: str) -> str:
+    def _name(self, tensor: Tensor | None, graph: onnx.GraphProto, user: str) -> str:
         if tensor is None:
             return ""
         key: object = id(tensor)
         value = static_value(tensor)
-        if value is not None and tensor.dtype.size and value.nbytes <= _MOST_SHARED_BYTES:
-            key = tensor.dtype.name, value.shape, value.tobytes()
+        if value is not None and tensor.dtype.size and value.nbytes <= _MOST_LOCAL_BYTES:
+            key = graph.name, tensor.dtype.name, value.shape, value.tobytes()
+        else:
+            value = None
         if key not in self._names:
             if isinstance(tensor, Symbol):
                 self._names[key] = self._new_name(tensor.node.origin if tensor.node else user)
-            else:
+            elif value is not None:
                 self._names[key] = self._new_name(f"{user}/constant")
+                graph.initializer.append(numpy_helper.from_array(value, self._names[key]))
+            else:
+                self._names[key] = self._new_name(f"{user}/weights")
                 self.constants[self._names[key]] = tensor
         return self._names[key]
 
@@ -74,12 +80,14 @@ class Assembly:
         results: Iterable[tuple[str | None, Tensor]],
     ) -> tuple[onnx.GraphProto, list[Symbol]]:
         """A graph, and the symbols that it takes from the graphs around it."""
-        graph, results = onnx.GraphProto(name=title), list(results)
-        graph.input.extend(helper.make_value_info(self._name(x, title), type_of(x)) for x in inputs)
+        graph, results = onnx.GraphProto(name=self._new_name(title)), list(results)
+        graph.input.extend(
+            helper.make_value_info(self._name(x, graph, title), type_of(x)) for x in inputs
+        )
         taken = self._add_nodes(graph, scope, [tensor for _, tensor in results])
         given = set()
         for wanted, tensor in results:
-            own = name = self._name(tensor, title)
+            own = name = self._name(tensor, graph, title)
             is_made_here = isinstance(tensor, Symbol) and tensor.node and tensor.scope is scope
             if wanted != own and (wanted or not is_made_here or own in given):
                 name = wanted or self._new_name(f"{title}/result")
@@ -109,7 +117,7 @@ class Assembly:
             elif node and (waiting := parts[node]):
                 if not is_ready:
                     raise UnsupportedError(f"the conditional at {node.origin!r} depends on itself")
-                graph.node.append(self._proto(node, waiting))
+                graph.node.append(self._proto(node, waiting, graph))
                 parts[node] = None
         return list(taken.values())
 
@@ -140,8 +148,8 @@ class Assembly:
             part.taken.extend(taken)
         return part
 
-    def _proto(self, node: Node, part: _Part) -> onnx.NodeProto:
-        inputs = [self._name(each, node.origin) for each in part.inputs]
-        outputs = [self._name(each, node.origin) for each in part.outputs]
+    def _proto(self, node: Node, part: _Part, graph: onnx.GraphProto) -> onnx.NodeProto:
+        inputs = [self._name(each, graph, node.origin) for each in part.inputs]
+        outputs = [self._name(each, graph, node.origin) for each in part.outputs]
         domain, attrs = schema_of(node.op).domain, part.graphs or node.attrs
         return helper.make_node(node.op, inputs, outputs, outputs[0], domain=domain, **attrs)

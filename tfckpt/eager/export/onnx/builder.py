@@ -8,7 +8,7 @@ from functools import partial
 from tfckpt.eager.core.limits import check_size
 from tfckpt.eager.core.operation import Operation
 from tfckpt.eager.core.tensor import Tensor, spec_of, unwrap, wrap
-from tfckpt.eager.export.onnx.converters import converter_for
+from tfckpt.eager.export.onnx.converters import converted_ops, converter_for
 from tfckpt.eager.export.onnx.known_sizes import knowing, moved_sizes
 from tfckpt.eager.export.onnx.nodes import Site
 from tfckpt.eager.export.onnx.shorthand import LARGE_BYTES, byte_count, shaped
@@ -31,7 +31,8 @@ class Builder(Site):
             if convert is None or made <= max(LARGE_BYTES, taken):
                 return _folded(operation, inputs, shapes, made > LARGE_BYTES)
         if convert is None:
-            raise NoConversion("")
+            is_covered = operation.name in converted_ops()
+            raise NoConversion("it is covered only for real numbers" if is_covered else "")
 
         outputs = [shaped(*each) for each in zip(convert(operation, inputs), shapes, strict=True)]
         for output in outputs:

@@ -10,7 +10,8 @@ import numpy as np
 
 from tfckpt.eager.core.as_tensor import as_tensor
 from tfckpt.eager.core.tensor import Tensor, unwrap, wrap
-from tfckpt.eager.export.onnx.layouts import node
+from tfckpt.eager.export.onnx.known_sizes import sizes_in
+from tfckpt.eager.export.onnx.layouts import node, nodes
 from tfckpt.eager.export.onnx.nodes import site
 from tfckpt.eager.export.onnx.symbols import NoConversion, Symbol, UnknownRank, is_constant
 from tfckpt.eager.opdef.specs import Array, Shape, are_compatible, is_known
@@ -174,6 +175,13 @@ def positions_among(keys: Tensor, known: Array) -> Tensor:
 def distinct_axes(axes: Sequence[int], x: Tensor) -> list[int]:
     """Counted from the front if they can be: onnxruntime miscounts others in empty tensors."""
     return sorted({axis % x.ndim if x.ndim else axis for axis in axes})
+
+
+def top_k(x: Tensor, k: Tensor, largest: bool = True) -> list[Tensor]:
+    """The first values along the last axis, with their indices. Equal ones keep their order."""
+    if sizes_in(k) == (0,):
+        return [x[..., :0], long(x[..., :0])]
+    return nodes("TopK", 2, x, joined(k), largest=int(largest))
 
 
 def segment_count(ids: Tensor) -> Tensor:

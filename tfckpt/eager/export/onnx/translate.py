@@ -13,12 +13,14 @@ from tfckpt.eager.core.variable_buffer import Buffer
 from tfckpt.eager.export.onnx import write
 from tfckpt.eager.export.onnx.assemble import Assembly
 from tfckpt.eager.export.onnx.builder import Builder
+from tfckpt.eager.export.onnx.nodes import site
 from tfckpt.eager.export.onnx.refusals import refuse_gaps
 from tfckpt.eager.export.onnx.symbols import Compound, Symbol, upstream
 from tfckpt.eager.export.onnx.walk import Walk
 from tfckpt.eager.graph.node_kernels import DEAD
 from tfckpt.eager.graph.plan import Plan
 from tfckpt.eager.opdef.specs import TensorSpec
+from tfckpt.eager.ops.common.derivatives import run
 from tfckpt_formats.errors import InvalidArgumentError, UnsupportedError
 
 # From the input symbols to the outputs, and to some inner tensors by name.
@@ -105,17 +107,26 @@ def translate(plan: Plan, inputs: Mapping[str, TensorSpec], outputs: Sequence[st
 
     def program(arguments: list[Symbol]) -> tuple[Sequence[Tensor], dict[str, Symbol]]:
         walk = Walk(plan, arguments)
-        return walk.results, walk.tensors()
+        return [*map(_exact_near_zero, walk.results)], walk.tensors()
 
     return Translation(program, inputs, outputs)
+
+
+def _exact_near_zero(result: Tensor) -> Tensor:
+    """onnxruntime's Sigmoid is off by 1e-7. That is too much only for a small probability."""
+    if isinstance(result, Symbol) and result.made_by and result.made_by[0].name == "Sigmoid":
+        site().origin = result.node.origin if result.node else ""
+        return 1 / (1 + run("Exp", -result.made_by[1][0]))
+    return result
 
 
 def _named_state(variables: Iterable[Buffer], taken: set[str]) -> list[State]:
     state = []
     for variable in variables:
-        name = variable.name or "variable"
+        name, number = variable.name, 0
         while not taken.isdisjoint(names := (f"state/{name}", f"new_state/{name}")):
-            name += "_"
+            number += 1
+            name = f"{variable.name}_{number}"
         taken.update(names)
         state.append(State(*names, variable))
     return state

@@ -9,7 +9,7 @@ from tfckpt.eager.core.tensor import Tensor
 from tfckpt.eager.export.onnx.control import Values, conditional, loop
 from tfckpt.eager.export.onnx.converters.table import converts
 from tfckpt.eager.export.onnx.known_sizes import sizes_in
-from tfckpt.eager.export.onnx.layouts import node, nodes, transposed
+from tfckpt.eager.export.onnx.layouts import node, transposed
 from tfckpt.eager.export.onnx.shorthand import (
     arange,
     cast,
@@ -26,6 +26,7 @@ from tfckpt.eager.export.onnx.shorthand import (
     scattered,
     shaped,
     take,
+    top_k,
     where,
 )
 from tfckpt.eager.ops.common.derivatives import run
@@ -116,7 +117,7 @@ def _combined(boxes: Tensor, scores: Tensor, *limits: Tensor, **attrs: Any) -> l
     kept = scattered(filled(dims(scores), -np.inf, _FLOAT), places, take(scores, places), "none")
     amounts = reshape(joined(0, 0, 0, total), 2, 2)
     kept = run("PadV2", reshape(kept, images, classes * count), amounts, -np.inf)
-    best_scores, best = nodes("TopK", 2, kept, joined(total))
+    best_scores, best = top_k(kept, total)
     is_found = best_scores > -np.inf
     best = where(is_found, best, 0)
     boxes = reshape(boxes, images, sets * count, 4)

@@ -230,7 +230,9 @@ def _add_bias(x: Tensor, bias: Tensor, *, data_format: str = "NHWC") -> Tensor:
 
 
 @converts("Cast")
-def _cast(x: Tensor, *, DstT: DType) -> Tensor:
+def _cast(x: Tensor, *, DstT: DType, Truncate: bool) -> Tensor:
+    if Truncate and x.dtype.is_floating and DstT.is_floating and DstT.size < x.dtype.size:
+        raise NoConversion("ONNX rounds, and cannot truncate")
     return x if x.dtype is DstT else node("Cast", x, to=element_type(DstT))
 
 

@@ -7,6 +7,7 @@ from tfckpt.eager.core.tensor import Tensor
 from tfckpt.eager.export.onnx.converters.table import converts
 from tfckpt.eager.export.onnx.layouts import node, transposed
 from tfckpt.eager.export.onnx.shorthand import cast, dim, dims, long, rank_of, reshape, shaped
+from tfckpt.eager.export.onnx.symbols import NoConversion
 from tfckpt.eager.ops.common.derivatives import run
 from tfckpt_formats.dtypes import DType
 
@@ -37,6 +38,8 @@ def _batch_matmul(
 def _einsum(inputs: list[Tensor], *, equation: str) -> Tensor:
     """As one MatMul if it can be, which runtimes do much faster."""
     labels = _spelled_out(equation, inputs)
+    if labels and len(set(labels[-1])) < len(labels[-1]):
+        raise NoConversion("its result repeats a label")
     if labels is None or len(inputs) != 2:
         return node("Einsum", *inputs, equation=equation)
     left, right, result = labels

@@ -4,7 +4,7 @@ from ml_dtypes import finfo
 
 from tfckpt.eager.core.tensor import Tensor
 from tfckpt.eager.export.onnx.converters.table import converts
-from tfckpt.eager.export.onnx.layouts import node, nodes
+from tfckpt.eager.export.onnx.layouts import node
 from tfckpt.eager.export.onnx.shorthand import (
     cast,
     clip,
@@ -14,6 +14,7 @@ from tfckpt.eager.export.onnx.shorthand import (
     joined,
     long,
     take,
+    top_k,
     where,
 )
 from tfckpt.eager.ops.common.derivatives import run
@@ -60,7 +61,7 @@ def _integers(shape: Tensor, low: Tensor, high: Tensor) -> Tensor:
 def _shuffle(x: Tensor) -> Tensor:
     if x.ndim == 0:
         return x
-    return take(x, nodes("TopK", 2, _uniform(dims(x)[:1]), dims(x)[:1])[1])
+    return take(x, top_k(_uniform(dims(x)[:1]), dim(x, 0))[1])
 
 
 @converts("Multinomial")

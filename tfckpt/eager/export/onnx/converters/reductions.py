@@ -14,7 +14,6 @@ from tfckpt.eager.export.onnx.layouts import (
     in_format,
     is_held_channels_first,
     node,
-    nodes,
 )
 from tfckpt.eager.export.onnx.shorthand import (
     END,
@@ -37,6 +36,7 @@ from tfckpt.eager.export.onnx.shorthand import (
     scattered,
     shaped,
     size_of,
+    top_k,
 )
 from tfckpt.eager.export.onnx.symbols import is_constant
 from tfckpt.eager.ops.common.derivatives import run
@@ -134,13 +134,13 @@ def _cumprod(x: Tensor, axis: Tensor, *, exclusive: bool, reverse: bool) -> Tens
 
 @converts("TopKV2")
 def _top_k(x: Tensor, k: Tensor, *, index_type: DType = dtypes.int32) -> list[Tensor]:
-    values, indices = nodes("TopK", 2, x, joined(k))
+    values, indices = top_k(x, k)
     return [values, cast(indices, index_type)]
 
 
 @converts("NthElement")
 def _nth_element(x: Tensor, n: Tensor, *, reverse: bool) -> Tensor:
-    return nodes("TopK", 2, x, joined(n + 1), largest=int(reverse))[0][..., -1]
+    return top_k(x, n + 1, reverse)[0][..., -1]
 
 
 @converts("InTopKV2")

@@ -30,10 +30,11 @@ from tfckpt.eager.export.onnx.shorthand import (
     true_at,
     where,
 )
-from tfckpt.eager.export.onnx.symbols import is_constant
+from tfckpt.eager.export.onnx.symbols import NoConversion, is_constant
 from tfckpt.eager.opdef.specs import as_shape
 from tfckpt.eager.ops.common.derivatives import run
 from tfckpt.eager.ops.common.shape_rules import product
+from tfckpt_formats import dtypes
 
 _MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
 
@@ -166,6 +167,8 @@ def _pad(x: Tensor, paddings: Tensor, value: Tensor | None = None) -> Tensor:
 def _padded(x: Tensor, paddings: Tensor, value: Tensor | None, mode: str) -> Tensor:
     if is_constant(paddings) and not np.any(unwrap(paddings)):
         return x
+    if x.dtype is dtypes.string:
+        raise NoConversion("onnxruntime does not pad strings")
     amounts = flat(run("Transpose", long(paddings), [1, 0]))
     if x.shape is None:
         return node("Pad", x, amounts, value, mode=mode)

@@ -5,7 +5,7 @@ from functools import partial
 from tfckpt.eager.core.tensor import Tensor
 from tfckpt.eager.export.onnx.converters.table import converts
 from tfckpt.eager.export.onnx.known_sizes import knowing, sizes_in
-from tfckpt.eager.export.onnx.layouts import nodes, transposed
+from tfckpt.eager.export.onnx.layouts import transposed
 from tfckpt.eager.export.onnx.shorthand import (
     arange,
     clip,
@@ -18,6 +18,7 @@ from tfckpt.eager.export.onnx.shorthand import (
     segment_count,
     strides_of,
     take,
+    top_k,
     true_at,
     where,
 )
@@ -45,7 +46,7 @@ def _reshape(indices: Tensor, shape: Tensor, wanted: Tensor) -> list[Tensor]:
 
 def _ascending(keys: Tensor) -> Tensor:
     """The order that sorts a vector. Equal keys keep theirs."""
-    return nodes("TopK", 2, keys, dims(keys), largest=0)[1]
+    return top_k(keys, dim(keys, 0), largest=False)[1]
 
 
 @converts("SparseReorder")

@@ -1,0 +1,92 @@
+"""Running translations on onnxruntime."""
+
+import numpy as np
+import onnx
+import onnxruntime
+
+from support.op_runtimes import leaves
+from support.op_table import strings
+from tfckpt import eager
+from tfckpt.eager import TensorSpec
+from tfckpt.eager.export.onnx.translate import Translation, translate
+
+
+def session_of(model):
+    """`model` is bytes or a path."""
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def run_session(session, feeds):
+    """Strings go in and come out as bytes, as the executor has them."""
+
+    def decoded(value):
+        value = np.asarray(value)
+        if value.dtype.kind not in "OS":
+            return value
+        return np.array([text.decode() for text in value.flat], object).reshape(value.shape)
+
+    results = session.run(None, {name: decoded(value) for name, value in feeds.items()})
+    return [strings(each) if each.dtype == object else each for each in results]
+
+
+def run_translation(translation, feeds):
+    model = translation.serialized()
+    graph = onnx.load_from_string(model).graph
+    if all(end.type.tensor_type.HasField("shape") for end in (*graph.input, *graph.output)):
+        onnx.checker.check_model(model, full_check=True)  # It insists on ranks.
+    return run_session(session_of(model), feeds)
+
+
+def translated(model, fetches, feeds, signature=None):
+    """Inputs have the shapes that the graph declares, or else only the ranks of the feeds."""
+    with model._working():
+        call = model._call(tuple(fetches), tuple(feeds), signature)
+        model._initializer.run(call.initializers)
+        specs = {}
+        for feed, (name, value) in zip(call.feeds, feeds.items(), strict=True):
+            shape = (None,) * np.ndim(value) if feed.shape is None else feed.shape
+            specs[name] = TensorSpec(shape, feed.dtype or np.asarray(value).dtype)
+        return translate(call.plan, specs, list(fetches))
+
+
+def ops_in(translation):
+    """The ONNX ops of the main graph and of those inside it."""
+
+    def ops(graph):
+        for node in graph.node:
+            yield node.op_type
+            for attribute in node.attribute:
+                yield from ops(attribute.g)
+
+    return list(ops(onnx.load_from_string(translation.serialized()).graph))
+
+
+def in_parts(values):
+    """Complex values as their real and imaginary parts, since onnxruntime has none."""
+    parts = []
+    for value in map(eager.constant, values):
+        real = {"complex64": "float32", "complex128": "float64"}.get(value.dtype.name)
+        parts += [eager.execute(op, value, Tout=real) for op in ("Real", "Imag")] if real else [value]
+    return parts
+
+
+def through_onnx(function, arrays, blur=tuple):
+    """`function(*tensors)` in onnxruntime, with what `blur` leaves of the shapes known."""
+    feeds = {f"x{at}": np.asarray(part) for at, part in enumerate(in_parts(arrays))}
+    specs = {name: TensorSpec(blur(x.shape), x.dtype) for name, x in feeds.items()}
+    count = len(in_parts(leaves(function(*arrays))))
+
+    def program(symbols):
+        rest = iter(symbols)
+        inputs = [
+            eager.execute("Complex", next(rest), next(rest), Tout=x.dtype)
+            if x.dtype.kind == "c"
+            else next(rest)
+            for x in arrays
+        ]
+        return in_parts(leaves(function(*inputs))), {}
+
+    return run_translation(Translation(program, specs, [f"y{at}" for at in range(count)]), feeds)
