@@ -69,7 +69,9 @@ def in_parts(values):
     parts = []
     for value in map(eager.constant, values):
         real = {"complex64": "float32", "complex128": "float64"}.get(value.dtype.name)
-        parts += [eager.execute(op, value, Tout=real) for op in ("Real", "Imag")] if real else [value]
+        parts += (
+            [eager.execute(op, value, Tout=real) for op in ("Real", "Imag")] if real else [value]
+        )
     return parts
 
 

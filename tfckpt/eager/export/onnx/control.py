@@ -26,6 +26,7 @@ from tfckpt.eager.export.onnx.tensor_lists import TensorList
 from tfckpt_formats import dtypes
 
 Values = Sequence[Any]  # Tensors, with None for each that nothing uses.
+Key = int | Buffer  # Of what a loop may carry: the place of a value, or a variable.
 
 
 class Choice:
@@ -90,13 +91,12 @@ def loop(
     if is_constant(first) and not first:
         return list(initial)
     before, effects = here.variables, len(here.lost_effects)
-    start: dict[int | Buffer, Any] = {**dict(enumerate(initial)), **before}  # type: ignore[dict-item]
-    models = {  # Each value that is carried, as something of its dtype and shape.
+    start = _keyed(initial, before)
+    carried: dict[Key, Tensor] = {  # Each value that changes, as something of its dtype and shape.
         at: value
         for at, value in enumerate(initial)
         if value is not None and at not in fixed and not _is_handle(value)
     }
-    carried: dict[int | Buffer, Tensor] = {**models}  # type: ignore[dict-item]
     scope = Scope(here.scope)
     while True:
         del here.lost_effects[effects:]
@@ -107,7 +107,7 @@ def loop(
             with here.inside(scope):
                 values = step([given[at] for at in range(len(initial))])
                 again = test([given[at] if v is None else v for at, v in enumerate(values)])
-            ended: dict[Any, Any] = {**dict(enumerate(values)), **here.variables}  # type: ignore[dict-item]
+            ended = _keyed(values, here.variables)
         finally:
             here.variables = before
         if _settle(carried, start, given, ended, scope):
@@ -123,11 +123,15 @@ def loop(
     return [final[at] for at in range(len(initial))]
 
 
+def _keyed(values: Values, variables: dict[Buffer, Tensor]) -> dict[Key, Any]:
+    return dict([*enumerate(values), *variables.items()])
+
+
 def _settle(
-    carried: dict[Any, Tensor],
-    start: dict[Any, Any],
-    given: dict[Any, Any],
-    ended: dict[Any, Any],
+    carried: dict[Key, Tensor],
+    start: dict[Key, Any],
+    given: dict[Key, Any],
+    ended: dict[Key, Any],
     scope: Scope,
 ) -> bool:
     """Learn from one translation of a body. True if it assumed nothing wrong."""
@@ -200,8 +204,8 @@ def _is_same(first: Any, second: Any) -> bool:
         return first is second
     if first.dtype is dtypes.resource and is_constant(first) and is_constant(second):
         return unwrap(first) is unwrap(second)
-    values = static_value(first), static_value(second)
-    return all(value is not None for value in values) and np.array_equal(*values)  # type: ignore[arg-type]
+    one, other = static_value(first), static_value(second)
+    return one is not None and other is not None and np.array_equal(one, other)
 
 
 def _alike(first: Tensor, second: Tensor) -> tuple[Any, Any]:

@@ -44,7 +44,8 @@ def nodes(op: str, count: int, /, *inputs: Any, **attrs: Any) -> list[Tensor]:
 
 def transposed(x: Tensor, order: Sequence[int]) -> Tensor:
     if isinstance(x, Symbol) and x.moved:
-        x, order = x.moved.source, [x.moved.order[axis] for axis in order]
+        x, first = x.moved
+        order = [first[axis] for axis in order]
     order = tuple(order)
     if order == tuple(range(len(order))):
         return x

@@ -34,7 +34,7 @@ def refuse_gaps(outputs: list[Tensor], effects: list[Gap], tensors: Mapping[str,
     if not gaps:
         return
     named = [gap for gap in gaps if gap.reason is not None] or gaps
-    names = {id(symbol): name for name, symbol in reversed(tensors.items())}
+    names = {id(symbol): name for name, symbol in reversed([*tensors.items()])}
 
     ops: dict[str, list[str]] = defaultdict(list)
     for gap in named:

@@ -79,7 +79,7 @@ class TensorList(Compound):
         return result
 
     def _note(self, shape: Shape) -> None:
-        self.written = (common_shape(*self.written, shape) if self.written else shape,)  # type: ignore[call-arg]
+        self.written = (common_shape(self.written[0], shape) if self.written else shape,)
 
     def as_flow(self) -> TensorList:
         """A TensorArray's contents travel as its `flow`, which graphs take for a float."""

@@ -104,7 +104,7 @@ class Walk:
                 return
             branch = _innermost(needed)
             if task.work.op in SWITCHES:
-                self._store(task, self._switched(*tensors, branch=branch))
+                self._store(task, self._switched(tensors[0], tensors[1], branch))
                 return
             outputs = self._within(branch, lambda: self._converted(task, tensors))
             self._store(task, [_Found(each, branch) for each in outputs])
@@ -206,7 +206,8 @@ class Walk:
         key = sides[0], site().origin.rpartition("/Merge")[0] or site().origin
         choice = self._choices.setdefault(key, Choice(*sides))
         outer = None if first.parent is site().scope else first.parent
-        return [_Found(each, outer) for each in map(choice.between, *map(by_branch.get, sides))]  # type: ignore[arg-type]
+        pairs = zip(by_branch[sides[0]], by_branch[sides[1]], strict=True)
+        return [_Found(choice.between(*pair), outer) for pair in pairs]
 
     def _run_loop(self, tasks: list[Task], depth: int) -> None:
         frame = _Frame(tasks, depth)
@@ -244,15 +245,15 @@ class Walk:
 
         def step(values: Values) -> Values:
             enter(values)
-            for switch in switches:
-                self._store_all(switch, self._find(switch.inputs[0]))
+            for switch in filter(None, switches):
+                self._store_all(switch, self._find(switches[switch]))
             self._run(acting, frame.depth)
             site().origin = frame.merges[0].work.name
             return [self._find(frame.input_of(merge, NEXTS)).tensor for merge in frame.merges]
 
         initial = [self._find(frame.input_of(merge, ENTERS)).tensor for merge in frame.merges]
         enter(loop(initial, test, step))
-        return [self._find(switches[task.inputs[0].task]).tensor for task in frame.exits]  # type: ignore[index]
+        return [self._find(switches[task.inputs[0].task]).tensor for task in frame.exits]
 
 
 class _Frame:
@@ -274,11 +275,11 @@ class _Frame:
             raise NoConversion("its loop is not built as `tf.while_loop` builds them")
         return found[0]
 
-    def condition(self) -> tuple[Value, dict[Task, Value]]:
+    def condition(self) -> tuple[Value, dict[Task | None, Value]]:
         """What decides whether the loop goes on, and each Switch that it sets with its value."""
         leaving = {task.inputs[0].task for task in self.exits}
         ending = [t for t in self._switches if t in leaving or t.work.inputs[1][0].op == "LoopCond"]
-        switches = {task: task.inputs[0] for task in ending}
+        switches: dict[Task | None, Value] = {task: task.inputs[0] for task in ending}
         conditions = {task.inputs[1] for task in ending}
         sources = {value.task for value in switches.values()}
         if len(conditions) != 1 or not leaving <= {*switches} or not sources <= {*self.merges}:

@@ -8,11 +8,13 @@ from support.onnx_runs import in_parts, run_translation, through_onnx, translate
 from support.op_cases import CASES
 from support.op_runtimes import as_inputs, assert_same, is_inexact, leaves, map_inputs, run_ours
 from support.op_table import Case, Program, Scenario, floats
+from tfckpt import eager
+from tfckpt.eager.core import context
 from tfckpt.eager.export.onnx.converters import converted_ops
 from tfckpt.eager.export.onnx.converters.table import COMPLEX_CONVERTERS
 from tfckpt.eager.export.onnx.symbols import NoConversion
 
-COMPOSITE = {"LSTMBlockCell", "GRUBlockCell", "TopK", "FusedPadConv2D", "FusedResizeAndPadConv2D"}
+COMPOSITE = {"LSTMBlockCell", "GRUBlockCell", "FusedPadConv2D", "FusedResizeAndPadConv2D"}
 FUNCTIONAL = {f"{kind}{op}" for kind in ("", "Stateless") for op in ("If", "Case", "While")}
 COVERED = converted_ops() | COMPOSITE | FUNCTIONAL
 RANDOM = {"RandomUniform", "RandomStandardNormal", "TruncatedNormal", "RandomUniformInt"}
@@ -35,7 +37,7 @@ def is_off_the_diagonal(case):
 REFUSED = {
     "Add": has(is_text),
     "AsString": lambda case: case.attrs or has(lambda x: x.dtype.kind != "i")(case),
-    "Bitcast": lambda case: case.attrs["type"] != "uint32",
+    "Bitcast": lambda case: True,
     "Cast": lambda case: case.attrs.get("Truncate"),
     "Einsum": lambda case: case.attrs["equation"] == "i->ii",
     "PadV2": has(is_text),
@@ -78,7 +80,7 @@ def each(cases):
 
 CALLS = chosen(Case, lambda case: not is_refused(case) and not is_among(DIFFERENT, case))
 PROGRAMS = chosen(Program, lambda case: not {*RANDOM, "TensorListConcatV2"} & set(case.ops))
-GRAPHS = {name: case for name, case in chosen(Scenario, bool).items() if "control" in name}
+GRAPHS = chosen(Scenario, lambda case: "ResourceGather" not in case.ops[0])
 
 
 def check(case, *, feed_all=False, blur=tuple):
@@ -104,7 +106,7 @@ def has_settings(case):
 
 def test_every_converter_has_cases():
     tested = {op for case in (CALLS | PROGRAMS | GRAPHS).values() for op in case.ops}
-    assert sorted(COVERED - tested - set(OTHERS)) == []
+    assert " ".join(sorted(COVERED - tested - set(OTHERS))) == ""
 
 
 @each(CALLS)
@@ -184,7 +186,28 @@ def pieces(run):
     )
 
 
-# For ops whose own cases use one that ONNX lacks, or test gradients.
+def lookups(run):
+    """The table is filled outside the translation, as a model's initializer fills it."""
+    with context.isolated():
+        words = eager.execute("HashTableV2", key_dtype="string", value_dtype="float32")
+        eager.execute("InitializeTableV2", words, ["-1", "0", "x"], floats(3))
+    keys = run("AsString", run("Cast", floats(9, low=-3), DstT="int32"))
+    return run("LookupTableFindV2", words, keys, 7.0), run("LookupTableSizeV2", words)
+
+
+def diagonals(run):
+    return (
+        run("MatrixDiagV2", floats(2, 3), 0, -1, 5, 9.0),
+        run("MatrixDiagPartV2", floats(2, 3, 4), 0, 9.0),
+        [run(f"MatrixSetDiagV{version}", floats(2, 4, 3), floats(2, 3), 0) for version in (2, 3)],
+    )
+
+
+def signs(run):
+    return run("Bitcast", run("Cast", floats(6) * 9, DstT="int64"), type="uint64")
+
+
+# For ops whose own cases use what ONNX lacks, or test gradients.
 OTHERS = {
     **dict.fromkeys(
         ["ResourceGather", "VarHandleOp", "AssignVariableOp", "VarIsInitializedOp"],
@@ -195,6 +218,10 @@ OTHERS = {
         on_variable("ResourceGatherNd", [[3, 0]]),
     ),
     **dict.fromkeys(["TensorListSplit", "TensorListConcat", "TensorListConcatV2"], pieces),
+    **dict.fromkeys(["AsString", "LookupTableFindV2", "LookupTableSizeV2"], lookups),
+    **dict.fromkeys(["MatrixDiagV2", "MatrixDiagPartV2"], diagonals),
+    **dict.fromkeys(["MatrixSetDiagV2", "MatrixSetDiagV3"], diagonals),
+    "Bitcast": signs,
 }
 
 
@@ -235,5 +262,7 @@ def test_distributions(op, inputs, attrs):
     [found], expected = through_onnx(draw, []), np.asarray(draw())
     shares = [0.05, 0.25, 0.5, 0.75, 0.95]
     spread = float(expected.std())
-    assert np.quantile(found, shares) == pytest.approx(np.quantile(expected, shares), abs=spread / 3)
+    assert np.quantile(found, shares) == pytest.approx(
+        np.quantile(expected, shares), abs=spread / 3
+    )
     assert abs(np.corrcoef(found.ravel(), np.arange(found.size))[0, 1]) < 0.1

@@ -110,7 +110,7 @@ def _equal(x: Tensor, y: Tensor, *, incompatible_shape_error: bool) -> Tensor:
         return node("Equal", x, y)
     x, known = (y, x) if is_constant(x) else (x, y)
     texts, numbers = np.unique(np.array(constant(known, "one string"), object), return_inverse=True)
-    return positions_among(x, texts) == long(wrap(numbers.reshape(known.shape)))
+    return run("Equal", positions_among(x, texts), long(wrap(numbers.reshape(known.shape))))
 
 
 @converts("NotEqual")

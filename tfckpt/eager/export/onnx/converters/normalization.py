@@ -124,7 +124,7 @@ def _round_trip(x: Tensor, low: Tensor, high: Tensor, **attrs: Any) -> Tensor:
     step = where(scale == from_low, low / first, high / last)
     scaled = (clip(x, first * step, last * step) if attrs["range_given"] else x) * scale
     is_half_up = attrs.get("round_mode") == "HALF_UP"
-    return (run("Floor", scaled + 0.5) if is_half_up else run("Rint", scaled)) * step
+    return run("Mul", run("Floor", scaled + 0.5) if is_half_up else run("Rint", scaled), step)
 
 
 @converts("QuantizeAndDequantizeV3")

@@ -91,7 +91,7 @@ def _reshape(x: Tensor, shape: Tensor) -> Tensor:
     if sizes is None:
         return node("Reshape", x, flat(long(shape)), allowzero=1)
     expected = as_shape(sizes)
-    if expected == x.shape and expected.count(None) <= 1:  # type: ignore[union-attr]
+    if expected == x.shape and x.shape.count(None) <= 1:
         return x
     if sizes.count(None) == 1 and -1 not in sizes and 0 not in sizes:
         shape = long([size or -1 for size in sizes])
@@ -124,7 +124,7 @@ def _squeeze(x: Tensor, *, squeeze_dims: Sequence[int]) -> Tensor:
     return node("Squeeze", x, distinct_axes(axes, x)) if axes else x
 
 
-@converts("Transpose", "ConjugateTranspose")
+@converts("Transpose")
 def _transpose(x: Tensor, order: Tensor) -> Tensor:
     axes = constant(order, "the order of the axes")
     return transposed(x, [axis % len(axes) for axis in axes])

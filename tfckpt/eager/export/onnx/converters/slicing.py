@@ -33,7 +33,7 @@ from tfckpt.eager.export.onnx.shorthand import (
 from tfckpt.eager.export.onnx.symbols import NoConversion, is_constant
 from tfckpt.eager.opdef.specs import as_shape
 from tfckpt.eager.ops.common.derivatives import run
-from tfckpt.eager.ops.common.shape_rules import product
+from tfckpt.eager.ops.common.shape_rules import product, total
 from tfckpt_formats import dtypes
 
 _MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
@@ -175,7 +175,7 @@ def _padded(x: Tensor, paddings: Tensor, value: Tensor | None, mode: str) -> Ten
     padded = node("Pad", x, amounts, value, list(range(len(x.shape))), mode=mode)
     sides = sizes_in(paddings) or (None,) * 2 * len(x.shape)
     sums = zip(x.shape, sides[::2], sides[1::2], strict=True)
-    return shaped(padded, tuple(None if None in each else sum(each) for each in sums))
+    return shaped(padded, tuple(map(total, sums)))
 
 
 @converts("MirrorPad")
