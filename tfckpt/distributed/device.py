@@ -89,7 +89,8 @@ class RemoteDevice(Device):
             return _RemoteTensor(self, future, dtype, tensor._shape)
         value = unwrap(tensor)
         if dtype.is_numpy_compatible and value.nbytes > _SMALL_BYTES:
-            [future] = self.client.scatter([value], workers=[self.worker], hash=False)
+            # Running our task, the worker learns how to send every dtype on.
+            future = self._submit(partial(_held, dtype), self._scatter(value))
             return _RemoteTensor(self, future, dtype, value.shape)
         copy = _RemoteTensor(self, self._submit(partial(_held, dtype, value)), dtype, tensor.shape)
         copy.small_value = value if dtype.is_numpy_compatible else None
@@ -123,6 +124,14 @@ class RemoteDevice(Device):
                 return _RemoteTensor(self, future, stored.dtype, box.shape)
         return super().read(stored, box, reader)
 
+    def _scatter(self, value: Array) -> Any:
+        try:
+            return self.client.scatter([value], workers=[self.worker], hash=False)[0]
+        except (KeyError, OSError):
+            if self.worker in self.client.run_on_scheduler(_worker_names):
+                raise
+            raise _gone(self.worker) from None
+
     def _portable(self, tensor: _RemoteTensor) -> Any:
         """A future of its value that may leave the worker."""
         return tensor.payload if tensor.dtype.is_numpy_compatible else self._submit(_bare, tensor)
@@ -139,10 +148,14 @@ class RemoteDevice(Device):
             if future.status == "error":
                 raise future.exception()
             if lost := self.client.run_on_scheduler(_lost_worker, future.key):
-                raise ClusterError(
-                    f"the worker {lost} is gone, and its tensors with it. "
-                    "Make a new RemoteDevice, and load them again."
-                )
+                raise _gone(lost)
+
+
+def _gone(worker: str) -> ClusterError:
+    return ClusterError(
+        f"the worker {worker} is gone, and its tensors with it. "
+        "Make a new RemoteDevice, and load them again."
+    )
 
 
 def _worker_names(dask_scheduler: Any) -> dict[str, object]:

@@ -4,6 +4,7 @@ import os
 import runpy
 import shutil
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -184,6 +185,19 @@ def test_tensors_stay_on_the_worker_and_gradients_come_back(client, devices):
         assert eager.execute("Unique", [3, 3, 1])[0].shape == (2,)
 
 
+@pytest.mark.parametrize("dtype", ["float8_e5m2", "float8_e4m3fn", "bfloat16", "int4"])
+@pytest.mark.parametrize("size", [6, 60_000])
+def test_narrow_dtypes_travel_every_way(client, devices, tmp_path, dtype, size):
+    value = (np.arange(size) % 5).astype(getattr(ml_dtypes, dtype))
+    there = devices[0].copy_in(eager.constant(value))
+    tfckpt.save(tmp_path / "m", {"t": value})
+    lazy = tfckpt.distributed.to_dask(tmp_path / "m", "t", chunks=size // 2)
+    tfckpt.distributed.save(tmp_path / "copy", {"t": lazy.rechunk(size // 3)})
+    copies = [there.numpy(), devices[1].copy_in(there).numpy(), lazy.compute()]
+    for copy in (*copies, tfckpt.load(tmp_path / "copy")["t"]):
+        assert (copy.dtype, copy.tobytes()) == (value.dtype, value.tobytes())
+
+
 def test_variables_change_in_order_and_failures_are_raised(devices):
     with devices[0]:
         counter = eager.Variable([0.0, 0.0])
@@ -272,3 +286,5 @@ def test_a_save_that_keeps_killing_workers_leaves_the_old_checkpoint(client, dev
         client.restart_workers([devices[0].worker])
     with pytest.raises(tfckpt.StorageError, match="is gone"):
         lost.numpy()
+    with pytest.raises(tfckpt.StorageError, match="is gone"):
+        devices[0].copy_in(eager.constant(TABLE))
