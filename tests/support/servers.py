@@ -1,4 +1,4 @@
-"""Servers on 127.0.0.1: rclone's S3 and HTTP, and a relay that counts and misbehaves."""
+"""Servers on 127.0.0.1: rclone's S3 and HTTP, and a base for those that count and misbehave."""
 
 import http.client
 import os
@@ -10,6 +10,17 @@ import time
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+# The clients must ask no cloud's metadata service, and report to nobody.
+os.environ |= {
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "NO_GCE_CHECK": "true",
+    "GCSFS_NO_TELEMETRY": "true",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "HF_HUB_DISABLE_XET": "1",
+}
+for _name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+    del os.environ[_name]
 
 KEY, SECRET = "dummy-access-key", "dummy-secret-value"
 RCLONE = shutil.which("rclone")
@@ -38,7 +49,6 @@ def rclone(protocol, folder, log, cache_seconds=CACHE_SECONDS):
 
 def s3_options(port):
     """With keys and an endpoint given, the client has nowhere else to ask."""
-    os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
     return {
         "key": KEY,
         "secret": SECRET,
@@ -47,24 +57,30 @@ def s3_options(port):
     }
 
 
+def s3_error(status):
+    codes = {403: "AccessDenied", 404: "NoSuchKey", 416: "InvalidRange", 503: "SlowDown"}
+    return f"<Error><Code>{codes[status]}</Code><Message>{codes[status]}</Message></Error>".encode()
+
+
 @dataclass
 class Request:
     method: str
     path: str
     headers: object
+    body: bytes
     sent: int = 0  # Bytes of the answer's body.
     cut_short: bool = False
 
 
-class Relay(ThreadingHTTPServer):
-    """Passes requests on. `meddle(request)` may change one, or give a status to answer with."""
+class Server(ThreadingHTTPServer):
+    """Keeps its requests. `meddle(request)` may change one, or give a status to answer with."""
 
     daemon_threads = True
     request_queue_size = 128
 
-    def __init__(self, upstream_port):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.upstream_port, self.port = upstream_port, self.server_address[1]
+    def __init__(self, handler):
+        super().__init__(("127.0.0.1", 0), handler)
+        self.port = self.server_address[1]
         self.reset()
 
     def reset(self):
@@ -86,44 +102,54 @@ class Relay(ThreadingHTTPServer):
         self.server_close()
 
 
-class _Handler(BaseHTTPRequestHandler):
+class Handler(BaseHTTPRequestHandler):
+    """Subclasses have `answer(request)` and `refuse(request, status)`."""
+
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
-    def relay(self):
-        relay, request = self.server, Request(self.command, self.path, self.headers)
+    def serve(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        relay.requests.append(request)
-        relay.under_way.add(self)
-        relay.most_at_once = max(relay.most_at_once, len(relay.under_way))
-        time.sleep(relay.delay)
-        relay.under_way.discard(self)
-        if status := relay.meddle(request):
-            self.refuse(status)
+        server, request = self.server, Request(self.command, self.path, self.headers, body)
+        server.requests.append(request)
+        server.under_way.add(self)
+        server.most_at_once = max(server.most_at_once, len(server.under_way))
+        time.sleep(server.delay)
+        server.under_way.discard(self)
+        if status := server.meddle(request):
+            self.refuse(request, status)
         else:
-            self.pass_on(request, body)
+            self.answer(request)
 
-    def refuse(self, status):
-        code = {403: "AccessDenied", 404: "NoSuchKey", 412: "PreconditionFailed", 503: "SlowDown"}[
-            status
-        ]
-        said = "At least one of the pre-conditions did not hold" if status == 412 else code
-        body = f"<Error><Code>{code}</Code><Message>{said}</Message></Error>".encode()
+    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = do_CONNECT = serve
+
+    def log_message(self, *arguments):
+        pass
+
+
+class Relay(Server):
+    """Passes requests on."""
+
+    def __init__(self, upstream_port):
+        super().__init__(_Relaying)
+        self.upstream_port = upstream_port
+
+
+class _Relaying(Handler):
+    def refuse(self, request, status):
+        body = s3_error(status)
         self.send_response(status)
         self.send_header("Content-Length", len(body))
         self.end_headers()
         self.wfile.write(b"" if self.command == "HEAD" else body)
 
-    def pass_on(self, request, body):
+    def answer(self, request):
         upstream = http.client.HTTPConnection("127.0.0.1", self.server.upstream_port)
         with closing(upstream), suppress(ConnectionError):
-            upstream.request(request.method, request.path, body or None, dict(request.headers))
+            upstream.request(
+                request.method, request.path, request.body or None, dict(request.headers)
+            )
             response = upstream.getresponse()
-            # S3 keeps to this header, and rclone does not.
-            wanted = request.headers.get("If-Match", "").strip('"')
-            if wanted and wanted != response.headers.get("ETag", wanted).strip('"'):
-                self.refuse(412)
-                return
             self.send_response_only(response.status)
             for name, value in response.getheaders():
                 if name.lower() != "transfer-encoding":
@@ -137,8 +163,3 @@ class _Handler(BaseHTTPRequestHandler):
                 self.wfile.write(piece)
                 if request.cut_short:
                     break
-
-    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = relay
-
-    def log_message(self, *arguments):
-        pass

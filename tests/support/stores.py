@@ -1,4 +1,8 @@
-"""Fixtures for a fresh folder that is also behind a URL: `s3`, `web`, or either as `served`."""
+"""Fixtures for what is behind a URL.
+
+`s3`, `web`, or either as `served`, is a fresh folder behind a real server. `store` is a mock
+of each store that `on_stores` names.
+"""
 
 import itertools
 import json
@@ -9,9 +13,22 @@ from pathlib import Path
 
 import pytest
 
+import tfckpt
+from support.mocks.azure import Azure
+from support.mocks.gcs import Gcs
+from support.mocks.hub import Hub
+from support.mocks.s3 import S3
+from support.mocks.web import Web
 from support.servers import CACHE_SECONDS, RCLONE, Relay, rclone, s3_options
 
+MOCKS = {"s3": S3, "gcs": Gcs, "azure": Azure, "hf": Hub, "http": Web}
 _numbers = itertools.count()
+
+
+def as_flags(options):
+    """Storage options, as they are typed."""
+    typed = {key: v if isinstance(v, str) else json.dumps(v) for key, v in options.items()}
+    return [f"--storage-option={key}={text}" for key, text in typed.items()]
 
 
 @dataclass
@@ -32,9 +49,7 @@ class Served:
 
     @property
     def flags(self):
-        """The options, as they are typed."""
-        typed = {k: v if isinstance(v, str) else json.dumps(v) for k, v in self.options.items()}
-        return [f"--storage-option={key}={text}" for key, text in typed.items()]
+        return as_flags(self.options)
 
 
 @pytest.fixture(scope="module")
@@ -72,3 +87,35 @@ def web(relays):
 @pytest.fixture(params=["s3", "http"])
 def served(relays, request):
     return _served(relays, request.param)
+
+
+@pytest.fixture(scope="session")
+def mocks():
+    """One of each for all tests, since a client takes long to start."""
+    with ExitStack() as stack:
+        yield {name: stack.enter_context(kind()) for name, kind in MOCKS.items()}
+
+
+@pytest.fixture
+def store(mocks, request):
+    mock = mocks[request.param]
+    pytest.importorskip(mock.client, reason=f"needs pip install '.[{request.param}]'")
+    mock.reset()
+    return mock
+
+
+@pytest.fixture
+def place(store, tmp_path):
+    """Put a checkpoint in the store, past its client, and give its URL."""
+
+    def place(name, tensors, **options):
+        tfckpt.save(tmp_path / name, tensors, sync=False, **options)
+        store.mirror(tmp_path)
+        return f"{store.url}/{name}"
+
+    return place
+
+
+def on_stores(*names):
+    """Run a test on the mocks of these stores, or of all."""
+    return pytest.mark.parametrize("store", names or MOCKS, indirect=True)

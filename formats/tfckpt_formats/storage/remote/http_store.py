@@ -8,76 +8,91 @@ import html
 import inspect
 import re
 import threading
-import time
-from collections.abc import Awaitable, Callable, Mapping
-from functools import cached_property, partial
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
 from string import punctuation
 from typing import Any, TypeVar
 from urllib.parse import quote, unquote, urljoin, urlsplit
 
 import aiohttp
 import fsspec
-from fsspec.asyn import sync
 from yarl import URL
 
+from tfckpt_formats.faults import Fault
 from tfckpt_formats.limits import MAX_STATE_FILE_BYTES
-from tfckpt_formats.storage.remote.store import FOLDER, Entry, Store
+from tfckpt_formats.storage.remote.forks import keep_open_in_children
+from tfckpt_formats.storage.remote.http_answers import Version, extent_of, require_success
+from tfckpt_formats.storage.remote.proxies import with_proxies
+from tfckpt_formats.storage.remote.sink import Sink
+from tfckpt_formats.storage.remote.store import FOLDER, Entry, StandInError, Store
 from tfckpt_formats.storage.remote.urls import WEB_SCHEMES
+from tfckpt_formats.storage.remote.waiting import BusyError, on_loop, with_retries
 from tfckpt_formats.storage.spool import Spool
 
 Result = TypeVar("Result")
 
-_PAUSES = (0.1, 0.4, 1.6)  # Seconds before each further attempt.
-_PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
 _PASSING_ERRORS = (aiohttp.ClientConnectionError, aiohttp.ClientPayloadError, TimeoutError)
+# Mirrors behind one address may each have an ETag of their own. Nothing tells that from a
+# replacement, except that asking again brings the first one back.
+_MIRROR_TRIES = 32
 _SESSION_OPTIONS = ("client_kwargs", "get_client", "skip_instance_cache")
 _REQUEST_OPTIONS = (
     *("allow_redirects", "auth", "cookies", "headers", "params"),
     *("proxy", "proxy_auth", "proxy_headers", "ssl", "timeout"),
 )
+_FIRST_BYTE = "bytes=0-0"
 _LINK = re.compile(r"""href=["']?([^"'\s>?#]+)""", re.IGNORECASE)
-
-
-class _BusyError(OSError):
-    """A status that may be gone at the next attempt."""
+_PAGE_START = re.compile(r"\ufeff?\s*<[!?a-z][-a-z\d]*[\s>]", re.IGNORECASE)
 
 
 class _WholeFileError(Exception):
-    """The server answers with the whole file, whatever range is asked for."""
+    """The server does not answer with the range that is asked for."""
+
+
+class _OtherVersionError(Exception):
+    """The answer is of another version of the file than the first answer was."""
 
 
 class HttpStore(Store):
     lists_all = False  # A folder's page is whatever its author wrote.
 
+    def disconnect(self) -> None:
+        super().disconnect()
+        self._lock = threading.Lock()
+        self._fs: Any = None
+
     def forget(self) -> None:
         super().forget()
-        self._versions: dict[str, str | None] = {}
+        self._versions: dict[str, Version] = {}
         self._copies: dict[str, Spool] = {}
         self._without_ranges: set[str] = set()
-        self._lock = threading.Lock()
 
-    @cached_property
-    def _fs(self) -> Any:
+    def _connect(self) -> Any:
         options = dict(self.options)
         for scheme in (*WEB_SCHEMES, self.url.scheme):
             options |= self.options.get(scheme, {})
         # The rest may be meant for the other end of a conversion, and must not be sent here.
         known = {key: options[key] for key in _SESSION_OPTIONS + _REQUEST_OPTIONS if key in options}
-        if "client_kwargs" in known and "get_client" not in known:  # S3 has an option of this name.
+        session = known.get("client_kwargs") or {}
+        if "get_client" not in known:  # S3 has an option `client_kwargs` too.
             taken = inspect.signature(aiohttp.ClientSession).parameters
-            known["client_kwargs"] = {k: v for k, v in known["client_kwargs"].items() if k in taken}
-        return fsspec.filesystem("http", **known)
+            session = with_proxies({key: session[key] for key in session if key in taken})
+            # A signature may cover the spelling of the URL that a redirect gives.
+            session.setdefault("requote_redirect_url", False)
+            session["middlewares"] = (_quote_what_is_illegal, *session.get("middlewares", ()))
+        fs = fsspec.filesystem("http", **known | {"client_kwargs": session})
+        keep_open_in_children(fs)
+        return fs
 
     def _get(
         self, path: str, byte_range: str | None, take: Callable[[Any], Awaitable[Result]]
     ) -> Result:
-        attempt = partial(sync, self._fs.loop, self._attempt, path, byte_range, take)
-        for pause in _PAUSES:
-            try:
-                return attempt()  # type: ignore[no-any-return]
-            except (_BusyError, *_PASSING_ERRORS):
-                time.sleep(pause)
-        return attempt()  # type: ignore[no-any-return]
+        fs = self._fs = self._fs or self._connect()
+        for _ in range(_MIRROR_TRIES):
+            with suppress(_OtherVersionError):
+                return with_retries(lambda: on_loop(fs, self._attempt(path, byte_range, take)))
+        raise self.changed(path)
 
     async def _attempt(
         self, path: str, byte_range: str | None, take: Callable[[Any], Awaitable[Result]]
@@ -85,13 +100,18 @@ class HttpStore(Store):
         options = {key: value for key, value in self._fs.kwargs.items() if key in _REQUEST_OPTIONS}
         options["headers"] = {"Accept-Encoding": "identity", **options.get("headers", {})}
         if byte_range:
-            options["headers"]["Range"] = f"bytes={byte_range}"
+            options["headers"]["Range"] = byte_range
         if "timeout" not in self._fs.client_kwargs:  # The usual one ends any long download.
             options.setdefault("timeout", aiohttp.ClientTimeout(sock_connect=30, sock_read=120))
         session = await self._fs.set_session()
-        async with session.get(self._address(path), read_bufsize=1 << 20, **options) as response:
-            _require_success(response)
-            return await take(response)
+        try:
+            async with session.get(self._address(path), read_bufsize=1 << 20, **options) as answer:
+                require_success(answer)
+                return await take(answer)
+        except _PASSING_ERRORS as error:
+            raise BusyError(error) from None
+        except aiohttp.TooManyRedirects:
+            raise OSError("the server redirects too often, perhaps in a circle") from None
 
     def _address(self, path: str) -> URL:
         """What was typed stays as it is spelled, since a signature may cover the spelling."""
@@ -105,23 +125,27 @@ class HttpStore(Store):
         if "/" not in path:
             return FOLDER
         # Not HEAD, which a URL signed for GET refuses.
-        entry = self._get(path, "0-0", partial(self._describe, path))
+        entry, says_html = self._get(path, _FIRST_BYTE, partial(self._describe, path))
+        # Some servers call every file HTML, so the content decides.
+        if says_html and _PAGE_START.match(self._get(path, "bytes=0-511", _page_text)):
+            cause = "the server answers with an HTML page, not the real file"
+            remedy = "It may be an error or login page; give the URL of the raw file"
+            raise StandInError(Fault("html-page", self.shown(path), cause, remedy=remedy))
         return entry or Entry("file", self._copy(path).size)
 
-    async def _describe(self, path: str, response: Any) -> Entry | None:
+    async def _describe(self, path: str, response: Any) -> tuple[Entry | None, bool]:
+        """The entry, if the answer tells it, and whether the server calls the file HTML."""
         if response.history and response.url.path == f"{self._address(path).path}/":
-            return FOLDER
-        self._versions[path] = _version(response)
+            return FOLDER, False
         if response.status == 416:
-            return Entry("file", 0)
-        size = _content_range(response)[1] if response.status == 206 else response.content_length
-        if size is None or _is_encoded(response):
-            size = None
-        elif response.status == 206:
+            return Entry("file", 0), False
+        self._versions.setdefault(path, Version.of(response))
+        size = extent_of(response).file_size
+        if size is None or response.status != 206:
+            self._without_ranges.add(path)
+        elif response.content_length == 1:
             await response.read()  # Frees the connection for the next request.
-            return Entry("file", size)
-        self._without_ranges.add(path)
-        return None if size is None else Entry("file", size)
+        return None if size is None else Entry("file", size), response.content_type == "text/html"
 
     def _list(self, folder: str) -> dict[str, Entry | None]:
         page = self._get(f"{folder}/", None, _page_text) if folder else ""
@@ -135,39 +159,46 @@ class HttpStore(Store):
                 found[name] = FOLDER if target.path.endswith("/") else None
         return found
 
-    def _fetch(self, path: str, buffer: memoryview, offset: int) -> int:
+    def _require_same(self, path: str, response: Any) -> None:
+        entry, size = self._entries.get(path), extent_of(response).file_size
+        if response.status == 416 or (entry and size not in (None, entry.size)):
+            raise self.changed(path)
+        if path in self._versions and not self._versions[path].matches(Version.of(response)):
+            response.close()  # A balancer may keep each connection with one mirror.
+            raise _OtherVersionError
+
+    def _is_unchanged(self, path: str) -> bool:
+        async def check(response: Any) -> bool:
+            self._require_same(path, response)
+            return True
+
+        return not self.size(path) or self._get(path, _FIRST_BYTE, check)
+
+    def _fetch(self, path: str, sink: Sink) -> None:
+        size = self.size(path)
         if path not in self._without_ranges:
             try:
-                take = partial(self._fill, path, self.size(path), buffer, offset)
-                return self._get(path, f"{offset}-{offset + len(buffer) - 1}", take)
+                return self._get(path, sink.byte_range, partial(self._fill, path, size, sink))
             except _WholeFileError:
                 self._without_ranges.add(path)
         copy = self._copy(path)
-        if copy.size != self.size(path):
+        if copy.size != size:
             raise self.changed(path)
-        copy.read_into(buffer, offset)
-        return len(buffer)
+        return sink.take(copy.read(sink.offset, sink.room))
 
-    async def _fill(
-        self, path: str, file_size: int, buffer: memoryview, offset: int, response: Any
-    ) -> int:
-        start, size = _content_range(response)
-        if response.status == 416 or size not in (None, file_size) or self._is_new(path, response):
-            raise self.changed(path)
-        wanted_all = response.status == 200 and len(buffer) == file_size
-        if _is_encoded(response) or not (wanted_all or start == offset):
+    async def _fill(self, path: str, file_size: int, sink: Sink, response: Any) -> None:
+        """A 206 may hold less than the range, or start before it, at a block's edge."""
+        self._require_same(path, response)
+        at, start = extent_of(response).start, sink.offset
+        if at is None or at > start or (response.status != 206 and sink.room != file_size):
             raise _WholeFileError
-        filled = 0
-        async for piece in response.content.iter_any():
-            if filled + len(piece) > len(buffer):
-                raise _WholeFileError
-            buffer[filled : filled + len(piece)] = piece
-            filled += len(piece)
-        return filled
-
-    def _is_new(self, path: str, response: Any) -> bool:
-        then, now = self._versions.get(path), _version(response)
-        return bool(then and now and then != now)
+        try:
+            while sink.room and (piece := await response.content.readany()):
+                sink.take(memoryview(piece)[sink.offset - at :])
+                at += len(piece)
+        except _PASSING_ERRORS:
+            if sink.offset == start:  # Otherwise the next request takes it up from here.
+                raise
 
     def _copy(self, path: str) -> Spool:
         """The file, downloaded once, for a server that knows no ranges."""
@@ -177,35 +208,18 @@ class HttpStore(Store):
             return self._copies[path]
 
     async def _download(self, path: str, response: Any) -> Spool:
+        self._require_same(path, response)
         copy = Spool(self.shown(path))
         async for piece in response.content.iter_any():
             copy.append(piece)
         return copy
 
 
-def _require_success(response: Any) -> None:
-    status = f"HTTP {response.status} {response.reason}"
-    if response.status in (404, 410):
-        raise FileNotFoundError(status)
-    if response.status in (400, 401, 403, 407):  # 400 is for a signature that does not fit.
-        raise PermissionError(status)
-    if response.status not in (200, 203, 206, 416):
-        raise (_BusyError if response.status in _PASSING_STATUSES else OSError)(status)
-
-
-def _content_range(response: Any) -> tuple[int | None, int | None]:
-    """Where the answer starts in the file, and the file's size, if it says."""
-    given = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", response.headers.get("Content-Range", ""))
-    return (int(given[1]), int(given[2])) if given else (None, None)
-
-
-def _version(response: Any) -> str | None:
-    headers: Mapping[str, str] = response.headers
-    return headers.get("ETag") or headers.get("Last-Modified")
-
-
-def _is_encoded(response: Any) -> bool:
-    return bool(response.headers.get("Content-Encoding", "identity") != "identity")
+async def _quote_what_is_illegal(request: Any, send: Any) -> Any:
+    """Some servers redirect to a name with its spaces and accents bare."""
+    address = quote(str(request.url), safe=punctuation, errors="surrogateescape")
+    request.url = URL(address, encoded=True)
+    return await send(request)
 
 
 async def _page_text(response: Any) -> str:

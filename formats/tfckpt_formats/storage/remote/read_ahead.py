@@ -6,12 +6,17 @@ The read engine needs none of this: it joins its ranges and runs them at once.
 import threading
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import NamedTuple
+
+from tfckpt_formats.errors import CheckpointError
+from tfckpt_formats.storage.remote.sink import Sink
+from tfckpt_formats.storage.remote.waiting import in_background, result_of
 
 STEP_BYTES = 8 << 20  # One request's worth: long against its latency, small against memory.
 GAP_BYTES = 256 << 10
 _PAGE_BYTES = 16 << 10
+_SMALL_FILE_BYTES = 128 << 10  # Fetched whole: an index, most likely, of which all is needed.
 _MOST_KEPT_BYTES = 512 << 10  # Of one read of metadata.
 _MOST_PIECE_BYTES = 4 << 20
 _PIECES_AHEAD = 8
@@ -28,25 +33,22 @@ class _Span(NamedTuple):
 class Fetcher:
     """Reads ahead of a scan, and keeps the latest pages of metadata: under 64 MB in all."""
 
-    def __init__(self, fetch: Callable[[str, memoryview, int], None]) -> None:
+    def __init__(self, fetch: Callable[[str, Sink], None]) -> None:
         self._fetch = fetch
         self._lock = threading.Lock()
-        self._pool = ThreadPoolExecutor(_PIECES_AHEAD, "tfckpt-read-ahead")
         self._pages: deque[_Span] = deque(maxlen=32)
         self._ahead: deque[_Span] = deque(maxlen=_PIECES_AHEAD + 3)
         self._readers = self._streak = 0
         self._path, self._scan_start, self._scan_stop, self._frontier = "", 0, 0, 0
 
-    def read_into(self, path: str, file_size: int, buffer: memoryview, offset: int) -> None:
+    def fill(self, path: str, file_size: int, sink: Sink) -> None:
         with self._lock:
-            self._follow(path, file_size, offset, offset + len(buffer))
+            self._follow(path, file_size, sink.offset, sink.stop)
             self._readers += 1
         try:
-            while buffer and (held := self._held(path, offset)[: len(buffer)]):
-                buffer[: len(held)] = held
-                buffer, offset = buffer[len(held) :], offset + len(held)
-            if buffer:
-                self._fetch(path, buffer, offset)
+            while sink.room and (held := self._held(path, sink.offset)):
+                sink.take(held)
+            self._fetch(path, sink)
         finally:
             with self._lock:
                 self._readers -= 1
@@ -57,6 +59,8 @@ class Fetcher:
             return
         start = offset - offset % _PAGE_BYTES
         stop = min(file_size, offset + size + _PAGE_BYTES)
+        if file_size <= _SMALL_FILE_BYTES:
+            start, stop = 0, file_size
         content: Future[memoryview] = Future()
         content.set_result(self._download(path, start, stop))
         with self._lock:
@@ -68,9 +72,10 @@ class Fetcher:
             spans = [*self._ahead, *self._pages]
         holding = [s for s in spans if s.path == path and s.start <= offset < s.stop]
         span = max(holding, key=lambda span: span.stop, default=None)
-        if span is None or span.content.exception():  # Asked again, the store says what is wrong.
+        try:
+            return result_of(span.content)[offset - span.start :] if span else memoryview(b"")
+        except CheckpointError:  # Asked again, the store says what is wrong.
             return memoryview(b"")
-        return span.content.result()[offset - span.start :]
 
     def _follow(self, path: str, file_size: int, start: int, stop: int) -> None:
         continues = path == self._path and 0 <= start - self._scan_stop <= GAP_BYTES
@@ -84,11 +89,11 @@ class Fetcher:
         reach = min(3 * scanned, _PIECES_AHEAD * _MOST_PIECE_BYTES)
         horizon = min(file_size, stop + reach) if self._streak >= _STREAK else 0
         while self._frontier < (end := min(file_size, self._frontier + piece)) <= horizon:
-            content = self._pool.submit(self._download, path, self._frontier, end)
+            content = in_background(self._download, path, self._frontier, end)
             self._ahead.append(_Span(path, self._frontier, end, content))
             self._frontier = end
 
     def _download(self, path: str, start: int, stop: int) -> memoryview:
         content = memoryview(bytearray(stop - start))
-        self._fetch(path, content, start)
+        self._fetch(path, Sink([content], start))
         return content

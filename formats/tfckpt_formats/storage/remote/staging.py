@@ -4,7 +4,7 @@ A file gets there in the cheapest way that keeps it unseen until it is published
 
     held back   on S3, a multipart upload to its own name, which publishing completes
     set aside   an object in the folder .tfckpt-HASH.parts, which the store itself moves or copies
-    spooled     a local temporary file, if the writer must seek or the store cannot copy
+    spooled     a local temporary file, if the writer must seek or the store's copies will not do
 
 Stores have no locks. A write starts by emptying that folder, which fails any other under way.
 """
@@ -14,21 +14,24 @@ import os
 import posixpath
 import shutil
 import tempfile
+from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, wait
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from typing import Any, BinaryIO, cast
 
-from fsspec.spec import AbstractBufferedFile, AbstractFileSystem
+from fsspec.spec import AbstractBufferedFile
 
 from tfckpt_formats.storage.interface import Location, StagedFile, Staging, staging_stem
-from tfckpt_formats.storage.remote.fsspec_store import S3_SCHEMES, FsspecStore
+from tfckpt_formats.storage.remote.client_errors import absence_suppressed
+from tfckpt_formats.storage.remote.fsspec_store import FsspecStore
 from tfckpt_formats.storage.remote.store import key_of
+from tfckpt_formats.storage.remote.urls import BUCKET_SCHEMES
+from tfckpt_formats.storage.remote.waiting import in_background, result_of
 
-# These have no folders, and asked to make one they would create a mistyped bucket.
-_BUCKETS = (*S3_SCHEMES, "gs", "gcs", "abfs", "abfss", "az", "oss")
 _COPY_BYTES = 4 << 20
+_PARTING_SECONDS = 0.5  # For tidying up after Ctrl-C. The next write removes what is left.
 
 
 @contextmanager
@@ -36,11 +39,15 @@ def remote_staging(store: FsspecStore, target: Location) -> Iterator[Staging]:
     staging = _RemoteStaging(store, target)
     store.forget()
     staging.empty_workspace()
+    patience = None
     try:
         yield staging
         staging.barrier()
+    except KeyboardInterrupt:
+        patience = _PARTING_SECONDS
+        raise
     finally:
-        staging.discard_unpublished()
+        staging.end(patience)
 
 
 class _Upload(io.RawIOBase):
@@ -69,9 +76,14 @@ class _Upload(io.RawIOBase):
                 self.file.close()
             self.close()
 
-    def abandon(self) -> None:
+    def disarm(self) -> None:
+        """Keep the file from finishing its upload when it is collected."""
         if isinstance(self.file, AbstractBufferedFile):
-            self.file.closed = True  # Or it would finish the upload when it is collected.
+            self.file.closed = True
+
+    def abandon(self) -> None:
+        self.disarm()
+        if isinstance(self.file, AbstractBufferedFile):
             self.file.discard()
         else:
             self.file.close()
@@ -116,21 +128,22 @@ class _RemoteStaging(Staging):
         self._unused_links: list[str] = []
         self._made: set[str] = set()
         # A cluster leaves many shards to move, and the store can move them all at once.
-        self._movers = ThreadPoolExecutor(store.concurrency, "tfckpt-publish")
-        self._moves: list[Future[None]] = []
+        self._moves: deque[Future[None]] = deque()
+        self._has_ended = False
 
     def _path(self, name: str) -> str:
         return posixpath.join(self._folder, name)
 
-    def _has(self, method: str) -> bool:
-        """Whether the file system brings its own way to do something."""
-        return getattr(type(self._fs), method) is not getattr(AbstractFileSystem, method)
-
-    def _can_copy(self) -> bool:
-        return self._has("cp_file") or (self._fs.async_impl and hasattr(self._fs, "_cp_file"))
+    def _can_copy_to(self, name: str | None) -> bool:
+        """Whether the store itself can put a file there, with no harm to one that it replaces."""
+        store = self._store
+        if store.can_copy and not store.copies_in_one_step and name:
+            return store.entry(self._path(name)) is None
+        return store.can_copy
 
     def _make_folder(self, path: str) -> None:
-        if path not in self._made and self._store.url.scheme not in _BUCKETS:
+        # A bucket has no folders, and asked to make one it would create a mistyped bucket.
+        if path not in self._made and self._store.url.scheme not in BUCKET_SCHEMES:
             with suppress(FileExistsError, NotImplementedError):
                 self._fs.makedirs(self._store.address(path), exist_ok=True)
         self._made.add(path)
@@ -144,7 +157,7 @@ class _RemoteStaging(Staging):
     def create(self, name: str | None, *, seekable: bool = False) -> StagedFile:
         staged: StagedFile
         with self._guard():
-            if seekable or not self._can_copy():
+            if seekable or not self._can_copy_to(name):
                 staged = _Spooled()
             elif name and self._can_hold_back(name):
                 path = self._path(name)
@@ -157,9 +170,7 @@ class _RemoteStaging(Staging):
 
     def _can_hold_back(self, name: str) -> bool:
         """A file that replaces another may have to be linked, which takes a finished object."""
-        url = self._store.url
-        is_s3 = url.scheme in S3_SCHEMES and not url.wrappers
-        return is_s3 and self._store.entry(self._path(name)) is None
+        return self._store.can_hold_back and self._store.entry(self._path(name)) is None
 
     def workspace(self) -> Location:
         with self._guard():
@@ -190,7 +201,9 @@ class _RemoteStaging(Staging):
                 step(staged, path)
 
         if isinstance(staged, _Adopted):
-            self._moves.append(self._movers.submit(run))
+            if len(self._moves) >= self._store.concurrency:
+                result_of(self._moves.popleft())
+            self._moves.append(in_background(run))
         else:
             self.barrier()
             run()
@@ -199,7 +212,7 @@ class _RemoteStaging(Staging):
     def barrier(self) -> None:
         if self._moves:
             for move in self._moves:
-                move.result()
+                result_of(move)
             self._moves.clear()
             self._store.forget()
 
@@ -212,9 +225,7 @@ class _RemoteStaging(Staging):
             staged.upload.file.commit()
         if staged.path == path:
             return
-        if self._has("mv"):
-            self._fs.mv(self._store.address(staged.path), self._store.address(path))
-        else:  # fsspec's own `mv` would take the names for patterns.
+        if not self._store.rename(staged.path, path):
             self._copy(staged, path)
             self._delete(staged.path)
 
@@ -222,21 +233,19 @@ class _RemoteStaging(Staging):
         if isinstance(staged, _Spooled):
             staged.stream.seek(0)
             self._upload(staged.stream, path)
-        elif self._can_copy():
-            self._fs.cp_file(self._store.address(staged.path), self._store.address(path))
+        elif self._can_copy_to(posixpath.basename(path)):
+            self._store.copy(staged.path, path)
         else:
             with self._fs.open(self._store.address(staged.path), "rb") as source:
                 self._upload(source, path)
 
     def _upload(self, source: BinaryIO, path: str) -> None:
         upload = self._open(path)
-        try:
-            shutil.copyfileobj(source, upload, _COPY_BYTES)
-            upload.finish()
-        except BaseException:
-            with suppress(Exception):
-                upload.abandon()
-            raise
+        unfinished = _Uploaded(path, upload, is_held_back=False)
+        self._unpublished.append(unfinished)
+        shutil.copyfileobj(source, upload, _COPY_BYTES)
+        upload.finish()
+        self._unpublished.remove(unfinished)
 
     def remove(self, name: str) -> None:
         self.barrier()
@@ -245,7 +254,9 @@ class _RemoteStaging(Staging):
         self._store.forget()
 
     def _delete(self, path: str) -> None:
-        with suppress(FileNotFoundError):
+        if self._has_ended:  # The path may be the next write's by now.
+            raise InterruptedError
+        with absence_suppressed():
             self._fs.rm_file(self._store.address(path))
 
     def empty_workspace(self) -> None:
@@ -258,13 +269,26 @@ class _RemoteStaging(Staging):
         for name, entry in (self._store.listing(folder) or {}).items():
             remove = self._empty if entry and entry.kind == "folder" else self._delete
             remove(f"{folder}/{name}")
-        if self._store.url.scheme not in _BUCKETS:
+        if self._store.url.scheme not in BUCKET_SCHEMES:
             with suppress(OSError):
                 self._fs.rmdir(self._store.address(folder))
 
-    def discard_unpublished(self) -> None:
+    def end(self, patience: float | None) -> None:
+        """Discard what is unpublished, waiting for the store at most so many seconds."""
+        for staged in self._unpublished:
+            if isinstance(staged, _Uploaded):
+                staged.upload.disarm()
+        try:
+            if patience is None:
+                self._discard_unpublished()
+            else:
+                wait([in_background(self._discard_unpublished)], patience)
+        finally:
+            self._has_ended = True
+
+    def _discard_unpublished(self) -> None:
         """As far as the store still answers. The error that led here is the one to report."""
-        self._movers.shutdown(cancel_futures=True)
+        wait(self._moves)
         for staged in self._unpublished:
             with suppress(Exception):
                 staged.upload.abandon() if isinstance(staged, _Uploaded) else staged.stream.close()

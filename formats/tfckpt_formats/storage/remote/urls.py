@@ -14,6 +14,10 @@ _SECRET_OPTION = re.compile(
     "key|secret|token|pass|user|auth|cookie|credential|sig|header|param|proxy|connection", re.I
 )
 WEB_SCHEMES = ("http", "https")
+S3_SCHEMES = ("s3", "s3a")
+GCS_SCHEMES = ("gs", "gcs")
+AZURE_SCHEMES = ("az", "abfs", "abfss")
+BUCKET_SCHEMES = (*S3_SCHEMES, *GCS_SCHEMES, *AZURE_SCHEMES, "oss")
 
 
 @dataclass(frozen=True, repr=False)
