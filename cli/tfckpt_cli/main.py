@@ -21,6 +21,17 @@ INTERRUPTED = 130
 class Commands(click.Group):
     """Imports only the command that runs, so that each starts quickly."""
 
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Run as a program of its own."""
+        try:
+            return super().__call__(*args, **kwargs)
+        except SystemExit as end:
+            if end.code == INTERRUPTED:
+                # The command has tidied up. Python's own exit would wait for threads that a server
+                # keeps waiting, and have their clients complain of open connections.
+                os._exit(INTERRUPTED)
+            raise
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         files = os.listdir(commands.__path__[0])
         return sorted(name[:-3] for name in files if name.endswith(".py") and name[0] != "_")

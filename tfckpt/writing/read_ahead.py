@@ -5,6 +5,7 @@ transposed by `port`, and from 0.82 s to 0.53 s when it was cast to float16. Cop
 gained nothing, so only slices that say `is_slow` are computed ahead.
 """
 
+import sys
 import threading
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -36,7 +37,9 @@ def read_ahead(checkpoint: Checkpoint) -> Iterator[Checkpoint]:
         queued = {each.name: each.holding([_QueuedSlice(each, queue)]) for each in chosen}
         yield replace(checkpoint, tensors=checkpoint.tensors | queued)
     finally:
-        pool.shutdown(cancel_futures=True)
+        # After Ctrl-C, a thread may be waiting for a server that stalls.
+        is_interrupted = isinstance(sys.exception(), KeyboardInterrupt)
+        pool.shutdown(wait=not is_interrupted, cancel_futures=True)
 
 
 def _is_worth_it(tensor: StoredTensor) -> bool:

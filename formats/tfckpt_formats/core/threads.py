@@ -1,4 +1,4 @@
-"""Sharing work among threads, which end before the call returns."""
+"""Sharing work among threads, which end before the call returns, unless Ctrl-C ends it."""
 
 import os
 import threading
@@ -12,6 +12,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MOST_THREADS = 8
+_GLANCE_SECONDS = 0.2  # Windows delivers Ctrl-C only between two waits.
 _per_thread = threading.local()
 
 
@@ -22,7 +23,7 @@ def thread_count() -> int:
 
 def run_jobs(jobs: Sequence[Job], threads: int) -> None:
     """Run jobs on this thread and helpers. A failure stops the rest; the earliest is raised."""
-    waiting = enumerate(jobs)
+    waiting, caller = enumerate(jobs), threading.current_thread()
     failures: dict[int, BaseException] = {}
 
     def work() -> None:
@@ -33,6 +34,8 @@ def run_jobs(jobs: Sequence[Job], threads: int) -> None:
                 job()
             except BaseException as error:
                 failures[position] = error
+                if isinstance(error, KeyboardInterrupt) and threading.current_thread() is caller:
+                    raise
 
     # A job that reads is already one of several at work, and starts no threads of its own.
     nested = getattr(_per_thread, "sharing", False)
@@ -49,11 +52,17 @@ def run_jobs(jobs: Sequence[Job], threads: int) -> None:
         threading.Thread(target=copy_context().run, args=(share,), daemon=True)
         for _ in range(helpers)
     ]
-    for thread in started:
-        thread.start()
-    share()
-    for thread in started:
-        thread.join()
+    try:
+        for thread in started:
+            thread.start()
+        share()
+        for thread in started:
+            while thread.is_alive():
+                thread.join(_GLANCE_SECONDS)
+    except KeyboardInterrupt as interrupt:
+        # The helpers take no further job. They are not awaited, since a server may be stalling.
+        failures[-1] = interrupt
+        raise
     if failures:
         raise failures[min(failures)]
 
