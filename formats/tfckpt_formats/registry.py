@@ -129,7 +129,13 @@ FORMATS = {
             file_listing="v1.read:files_of",
             recovering="recovery.v1_files:recover",
         ),
-        Format("hdf5", "interchange.hdf5.read", "interchange.hdf5.write", (".h5", ".hdf5")),
+        Format(
+            "hdf5",
+            "interchange.hdf5.read",
+            "interchange.hdf5.write",
+            (".h5", ".hdf5"),
+            keeping="interchange.hdf5.write:kept",
+        ),
         Format(
             "npz",
             "interchange.npz",

@@ -3,12 +3,17 @@
 from tfckpt_formats.core.checkpoint import Checkpoint
 from tfckpt_formats.errors import UnsupportedError
 from tfckpt_formats.interchange.common.contents import Contents
+from tfckpt_formats.interchange.common.other_members import OtherMembers
 from tfckpt_formats.interchange.common.read_file import read_file
 from tfckpt_formats.interchange.common.zip_members import CheckedSlice, fingerprint, members
 from tfckpt_formats.interchange.hdf5.read import contents as hdf5_contents
 from tfckpt_formats.storage import File, Location
 
 WEIGHTS_MEMBER = "model.weights.h5"
+
+
+class KerasMembers(OtherMembers):
+    """The model's configuration, the archive's metadata, and assets."""
 
 
 def read(location: Location, *, verify: bool = True) -> Checkpoint:
@@ -25,4 +30,5 @@ def contents(file: File, verify: bool) -> Contents:
         )
     found = hdf5_contents(weights, verify)
     arrays = [CheckedSlice(part, weights) if verify else part for part in found.arrays]
-    return Contents(arrays, found.manifest, fingerprint(listed))
+    others = KerasMembers.among([member for member in listed if member is not weights])
+    return Contents(arrays, found.manifest, fingerprint(listed), (*found.extras, *others))

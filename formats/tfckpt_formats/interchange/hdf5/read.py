@@ -28,6 +28,7 @@ from tfckpt_formats.interchange.common.contents import (
     unreadable,
 )
 from tfckpt_formats.interchange.common.read_file import read_file
+from tfckpt_formats.interchange.hdf5.attributes import AttributeFinder
 from tfckpt_formats.interchange.hdf5.decode import (
     HEAP_POINTER,
     Decoder,
@@ -53,14 +54,16 @@ def read(location: Location, *, verify: bool = True) -> Checkpoint:
 def contents(file: File, verify: bool) -> Contents:
     decoder, sizes = Decoder(file), list[tuple[int, str]]()
     with library_errors(), opened(file) as root:
-        arrays = [
-            _array(decoder, sizes, key, node) for key, node in walk(root, file) if is_dataset(node)
-        ]
+        arrays, attributes = [], AttributeFinder(root, file)
+        for key, node in walk(root, file):
+            attributes.see(key, node)
+            if is_dataset(node):
+                arrays.append(_array(decoder, sizes, key, node))
         manifest = root.attrs.get(MANIFEST_NAME)
     require_modest_expansion(file, sizes)
     if not isinstance(manifest, str | bytes | None):
         raise MalformedError("its tfckpt manifest is corrupt: it is not text")
-    return Contents(arrays, manifest)
+    return Contents(arrays, manifest, extras=(attributes.found(),))
 
 
 def _array(

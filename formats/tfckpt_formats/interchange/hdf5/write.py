@@ -15,6 +15,7 @@ from h5py import h5d, h5f, h5fd, h5g, h5p, h5s, h5t
 
 from tfckpt_formats import dtypes
 from tfckpt_formats.core.checkpoint import Checkpoint
+from tfckpt_formats.core.extras import Extra
 from tfckpt_formats.core.read_plan import bytes_of
 from tfckpt_formats.core.stored_tensor import StoredTensor
 from tfckpt_formats.dtypes import DType
@@ -27,6 +28,7 @@ from tfckpt_formats.interchange.common.streams import (
     shielded,
 )
 from tfckpt_formats.interchange.hdf5 import keras_attributes
+from tfckpt_formats.interchange.hdf5.attributes import Attributes
 from tfckpt_formats.interchange.hdf5.walk import MOST_DEPTH, bound_metadata_cache, groups_of
 from tfckpt_formats.registry import Output
 from tfckpt_formats.storage import Location
@@ -62,7 +64,9 @@ def write(checkpoint: Checkpoint, output: Output) -> Location:
             else:
                 numbers.append((_set_aside(root, key, tensor), tensor))
             shield.raise_failure()
-        keras_attributes.add_structure(root, checkpoint, output.target)
+        if attributes := checkpoint.extra(Attributes):
+            attributes.copy_to(root, {tensor.name: key for key, tensor, _ in packed.members})
+        keras_attributes.add_root_variables(root, output.target)
     for offset, tensor in numbers:
         if tensor.size:
             file.stream.seek(offset)
@@ -70,6 +74,10 @@ def write(checkpoint: Checkpoint, output: Output) -> Location:
                 file.stream.write(bytes_of(chunk))
     output.staging.publish(file, output.target.name)
     return output.target
+
+
+def kept(checkpoint: Checkpoint, target: Location, max_shard_size: int | None) -> list[type[Extra]]:
+    return [Attributes]
 
 
 def _escapes(names: Collection[str]) -> dict[str, str]:

@@ -2,12 +2,12 @@
 
 from collections import OrderedDict, defaultdict
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import ModuleType
 from typing import Any, NamedTuple, Self
 
 from tfckpt_formats.core.checkpoint import Checkpoint
-from tfckpt_formats.core.extras import Extra, not_kept
+from tfckpt_formats.core.extras import Extra, NotKept, not_kept
 from tfckpt_formats.errors import some_of
 from tfckpt_formats.interchange import MANIFEST_NAME
 
@@ -20,6 +20,7 @@ class _Place(NamedTuple):
     name: str
     is_parameter: bool
     requires_grad: bool
+    tied_to: str = ""  # The first tensor that was the same view of the same memory.
 
 
 class _Container(NamedTuple):
@@ -33,10 +34,11 @@ class _Container(NamedTuple):
 class Nesting(Extra):
     root: Any = None
     tensors: set[str] = field(default_factory=set)
-    values: list[str] = field(default_factory=list)  # The names of all that is no tensor.
+    values: dict[str, Any] = field(default_factory=dict)  # All that is no tensor, by name.
     lost: list[str] = field(default_factory=list)  # Those whose content was never loaded.
     dict_starts: set[str] = field(default_factory=set)
     has_versions: bool = False
+    views: dict[tuple[Any, ...], str] = field(default_factory=dict, compare=False)
 
     @classmethod
     def of(cls, torch: ModuleType, root: Any) -> Self:
@@ -48,16 +50,19 @@ class Nesting(Extra):
     def _outline(self, torch: ModuleType, value: Any, name: str | None) -> Any:
         if isinstance(value, torch.Tensor):
             self.tensors.add(name := "tensor" if name is None else name)
-            return _Place(name, isinstance(value, torch.nn.Parameter), value.requires_grad)
+            first = self.views.setdefault(_view(torch, value), name)
+            return _Place(name, isinstance(value, torch.nn.Parameter), value.requires_grad, first)
         if not isinstance(value, dict | list | tuple):
-            is_held = _is_plain(value) or isinstance(value, torch.dtype | torch.device)
-            (self.values if is_held else self.lost).append(str(name))
-            return value if is_held else None
+            if _is_plain(value) or isinstance(value, torch.dtype | torch.device):
+                self.values[str(name)] = value
+                return value
+            self.lost.append(str(name))
+            return None
         start = "" if name is None else f"{name}."
         if isinstance(value, dict):
             self.dict_starts.add(start)
         if name is not None and not value:
-            self.values.append(name)
+            self.values[name] = value
         items = {}
         for key, item in dict.items(value) if isinstance(value, dict) else enumerate(value):
             outline = self._outline(torch, item, f"{start}{key}")
@@ -85,17 +90,28 @@ class Nesting(Extra):
         return not_kept(f"the values of {some_of(self.lost)}") if self.lost else []
 
     def united(self, other: Self) -> list[Extra]:
-        if not (self._is_flat and other._is_flat):
+        both = self
+        if self._is_flat and other._is_flat:
+            root = self.root._replace(
+                items=self.root.items | other.root.items | self.root.items,
+                versions=other.root.versions | self.root.versions,
+            )
+            both = replace(
+                self,
+                root=root,
+                tensors=self.tensors | other.tensors,
+                values=other.values | self.values,
+                has_versions=bool(root.versions),
+            )
+        elif other.tensors != self.tensors:
             return super().united(other)
-        ours, theirs = self.root.items, other.root.items
-        if any(ours[key] != theirs[key] for key in ours.keys() & theirs.keys()):
-            return super().united(other)
-        root = self.root._replace(
-            items=ours | theirs, versions=other.root.versions | self.root.versions
-        )
-        values = list(dict.fromkeys([*self.values, *other.values]))
-        tensors, lost = self.tensors | other.tensors, [*self.lost, *other.lost]
-        return [Nesting(root, tensors, values, lost, {""}, bool(root.versions))]
+        ours = both.values
+        differing = [
+            name for name, v in other.values.items() if name not in ours or ours[name] != v
+        ]
+        if lost := [*differing, *other.lost]:
+            return [both, NotKept(f"another input's values of {some_of(lost, 5)}")]
+        return [both]
 
     def holds(self, names: Collection[str], *, with_manifest: bool) -> bool:
         """Whether each tensor has a place in it.
@@ -128,7 +144,11 @@ class Nesting(Extra):
 
         def filled(outline: Any) -> Any:
             if isinstance(outline, _Place):
-                return _as_before(torch, outline, tensors.get(outline.name))
+                tensor, twin = tensors.get(outline.name), tensors.get(outline.tied_to)
+                if tensor is None:
+                    return None
+                is_tied = twin is not None and twin is not tensor and _is_equal(torch, tensor, twin)
+                return _as_before(torch, outline, twin if is_tied else tensor)
             if not isinstance(outline, _Container):
                 return outline
             if not issubclass(outline.kind, dict):  # None keeps the positions of the others.
@@ -152,13 +172,27 @@ class Nesting(Extra):
         return filled(self.root)
 
 
+def _view(torch: ModuleType, tensor: Any) -> tuple[Any, ...]:
+    """What tied weights have in common."""
+    if tensor.is_nested or tensor.layout != torch.strided:
+        return (id(tensor),)
+    storage = tensor.untyped_storage()
+    place = getattr(storage, "_checkpoint_offset", storage.data_ptr())
+    return place, tensor.storage_offset(), tensor.shape, tensor.stride()
+
+
+def _is_equal(torch: ModuleType, first: Any, second: Any) -> bool:
+    """Bit for bit. An edit may have changed one of two tied weights."""
+    if (first.dtype, first.shape) != (second.dtype, second.shape) or not first.numel():
+        return False
+    return bool(torch.equal(*(each.reshape(-1).view(torch.uint8) for each in (first, second))))
+
+
 def _as_before(torch: ModuleType, place: _Place, tensor: Any) -> Any:
-    if tensor is None:
-        return None
     learns = place.requires_grad and (tensor.is_floating_point() or tensor.is_complex())
     if place.is_parameter:
         return torch.nn.Parameter(tensor, learns)
-    return tensor.requires_grad_(learns)
+    return tensor.detach().requires_grad_(learns)
 
 
 def _is_plain(value: Any) -> bool:
