@@ -1,5 +1,6 @@
 """Work and memory follow a file's size, however it is laid out and however it is read."""
 
+import importlib
 import itertools
 
 import h5py
@@ -131,9 +132,24 @@ def test_string_tensors_are_decoded_once_by_turns(
 def test_a_name_is_written_as_long_as_it_can_be_read(format, tmp_path):
     longest = "é" * (limits.MAX_KEY_BYTES // 2 - 2)
     path = tfckpt.save(tmp_path / "m", {longest: 1.0}, format=format, sync=False)
-    with pytest.raises(tfckpt.UnsupportedError, match="limit of 65,536"):
+    with pytest.raises(tfckpt.UnsupportedError, match="limit of 65,536") as refusal:
         tfckpt.save(path, {longest + "abcde": 1.0}, format=format)
+    assert len(str(refusal.value)) < 1000
     assert list(tfckpt.load(path)) == [longest]
+
+
+@pytest.mark.parametrize("name", ["m", "m.safetensors"])
+def test_no_more_slices_are_written_than_can_be_read(name, tmp_path, monkeypatch):
+    monkeypatch.setattr(importlib.import_module("tfckpt.writing.save"), "MAX_SLICES", 2)
+    with pytest.raises(tfckpt.LimitError, match="slices of 'w'"):
+        tfckpt.save(tmp_path / name, {"w": np.ones(3)}, partitions={"w": 3})
+    with tfckpt.CheckpointWriter(tmp_path / name, sync=False) as writer:
+        writer.add_slice("w", (3,), (0,), np.ones(2))
+        monkeypatch.setattr(importlib.import_module("tfckpt.writing.save"), "MAX_SLICES", 1)
+        with pytest.raises(tfckpt.LimitError, match="slices of 'w'"):
+            writer.add_slice("w", (3,), (2,), np.ones(1))
+        monkeypatch.undo()
+        writer.add_slice("w", (3,), (2,), np.ones(1))
 
 
 def test_show_refuses_to_spell_out_endless_empty_rows(cli, tmp_path):

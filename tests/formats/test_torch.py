@@ -118,3 +118,14 @@ def test_the_missing_extra_is_named(path, monkeypatch):
     with pytest.raises(UnsupportedError, match=r"tfckpt\[torch\]"):
         tfckpt.save(path, {"w": np.eye(2)})
     assert not os.listdir(path.parent)
+
+
+@pytest.mark.parametrize("alignment", [b"0", b" 00", b"-1", b"%d" % 2**63])
+def test_an_unfit_alignment_does_not_end_the_process(alignment, torch, path):
+    torch.save({"a": torch.ones(3), "b": torch.zeros(3)}, path)
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, alignment if name.endswith("alignment") else content)
+    np.testing.assert_equal(tfckpt.load(path), {"a": np.ones(3), "b": np.zeros(3)})

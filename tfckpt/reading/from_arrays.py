@@ -9,7 +9,8 @@ import numpy as np
 
 from tfckpt.reading.keep_layout import updated
 from tfckpt_formats import dtypes
-from tfckpt_formats.core.checkpoint import Checkpoint, collector_paused, is_bookkeeping
+from tfckpt_formats.core.checkpoint import Checkpoint, is_bookkeeping
+from tfckpt_formats.core.process_state import collector_paused
 from tfckpt_formats.core.read_plan import Array
 from tfckpt_formats.core.slice_messages import encode_name
 from tfckpt_formats.core.stored_tensor import ArrayTensor, StoredTensor

@@ -10,7 +10,8 @@ from typing import Any, Self
 from tfckpt.names.globs import NameFinder
 from tfckpt.reading.listing import Listing, listing
 from tfckpt.reading.notebook import table_html
-from tfckpt_formats.core.checkpoint import Checkpoint, collector_paused
+from tfckpt_formats.core.checkpoint import Checkpoint
+from tfckpt_formats.core.process_state import collector_paused
 from tfckpt_formats.core.slice_messages import decode_name, encode_name
 from tfckpt_formats.core.stored_tensor import StoredTensor
 from tfckpt_formats.discovery.locate import Found, latest_in, locate, locate_slice_tables

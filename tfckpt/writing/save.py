@@ -16,7 +16,7 @@ from tfckpt.support.sizes import parse_size
 from tfckpt.writing.model_files import ModelFiles, refresh_fingerprint, with_graph_of_saved_model
 from tfckpt.writing.read_ahead import read_ahead
 from tfckpt.writing.restorability import require_saved_model_loads
-from tfckpt_formats.core.checkpoint import Checkpoint, collector_paused
+from tfckpt_formats.core.checkpoint import Checkpoint
 from tfckpt_formats.discovery.target import normalised_target
 from tfckpt_formats.errors import (
     AlreadyExistsError,
@@ -25,6 +25,7 @@ from tfckpt_formats.errors import (
     UnsupportedError,
     option,
 )
+from tfckpt_formats.limits import MAX_SLICES, MAX_TENSORS, require_within
 from tfckpt_formats.registry import Format, Output, format_to_write
 from tfckpt_formats.storage import Location, PathLike, StorageOptions, location_of
 
@@ -74,7 +75,7 @@ def save(
     destination = Destination(
         location_of(path, storage_options), format, max_shard_size, sync, update_state, keep_last
     )
-    with collector_paused(), opened(tensors, storage_options=storage_options) as checkpoint:
+    with opened(tensors, storage_options=storage_options) as checkpoint:
         if partitions:
             checkpoint = checkpoint_of(partition(checkpoint, partitions))
         if isinstance(tensors, CheckpointReader):
@@ -117,12 +118,18 @@ class Destination:
 
     def require_holds(self, checkpoint: Checkpoint) -> None:
         self.require_format_holds(checkpoint)
+        require_within(len(checkpoint.tensors), MAX_TENSORS, f"{self.target}: the tensor count")
         for tensor in checkpoint.tensors.values():
-            tensor.require_covered()
+            if tensor.partitioned:
+                self.require_few_slices(tensor.name, len(tensor.slices))
+                tensor.require_covered()
+
+    def require_few_slices(self, name: str, count: int) -> None:
+        require_within(count, MAX_SLICES, f"{self.target}: the number of slices of {name!r}")
 
     def require_format_holds(self, checkpoint: Checkpoint) -> None:
         if refused := self.refusals(checkpoint):
-            named = [f"{name!r} ({why})" for name, why in refused.items()]
+            named = [f"{name!r:.200} ({why})" for name, why in refused.items()]
             more = f" and {len(named) - 20:,} more" if named[20:] else ""
             raise UnsupportedError(
                 f"{self.target}: {self.format.name} cannot hold {', '.join(named[:20])}{more}. "

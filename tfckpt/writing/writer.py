@@ -17,6 +17,7 @@ from tfckpt_formats.core.read_plan import bytes_of
 from tfckpt_formats.core.slices import ArraySlice, StoredSlice
 from tfckpt_formats.core.stored_tensor import StoredTensor, WindowSlice
 from tfckpt_formats.errors import InvalidArgumentError
+from tfckpt_formats.limits import MAX_TENSORS, require_within
 from tfckpt_formats.storage import PathLike, StorageOptions, location_of
 from tfckpt_formats.storage.spool import Spool
 
@@ -118,7 +119,9 @@ class CheckpointWriter:
     def _write(self, tensor: StoredTensor) -> None:
         self._destination.require_format_holds(Checkpoint({tensor.name: tensor}))
         added = self._tensors.setdefault(tensor.name, _Added(tensor))
+        self._destination.require_few_slices(tensor.name, added.slice_count() + len(tensor.slices))
         try:
+            require_within(len(self._tensors), MAX_TENSORS, "the tensor count")
             if self._direct is None:
                 for part in tensor.slices:
                     added.append(self._kept(part))
@@ -214,6 +217,9 @@ class _Added:
         self.name, self.dtype, self.shape = tensor.name, tensor.dtype, tensor.shape
         self._slices: list[StoredSlice] = []
         self._boxes, self._indexed = DisjointBoxes(tensor.ndim), 0
+
+    def slice_count(self) -> int:
+        return len(self._slices)
 
     def append(self, part: StoredSlice) -> None:
         self._slices.append(part)

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import gc
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
@@ -12,6 +10,7 @@ from typing import TypeVar
 from tfckpt_formats import dtypes
 from tfckpt_formats.core.extras import Extra
 from tfckpt_formats.core.object_graph import ObjectGraph
+from tfckpt_formats.core.process_state import collector_paused as collector_paused
 from tfckpt_formats.core.stored_tensor import StoredTensor
 from tfckpt_formats.errors import MissingTensorError, option, suggest
 from tfckpt_formats.faults import Fault, MalformedError
@@ -124,15 +123,3 @@ def is_bookkeeping(tensor: StoredTensor) -> bool:
         and not tensor.shape
         and (tensor.name == OBJECT_GRAPH_KEY or tensor.name.endswith("/OBJECT_CONFIG_JSON"))
     )
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """Making 100,000 objects sets off collections that find nothing, and double the time."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()

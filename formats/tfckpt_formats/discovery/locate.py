@@ -13,8 +13,14 @@ from tfckpt_formats.core.foreign import foreign_format
 from tfckpt_formats.core.threads import parallel_map
 from tfckpt_formats.discovery.graph_beside import GraphBeside
 from tfckpt_formats.discovery.state_file import STATE_FILE, read_state
-from tfckpt_formats.errors import InvalidArgumentError, MissingFileError, some_of, suggest
-from tfckpt_formats.faults import Fault
+from tfckpt_formats.errors import (
+    DataLossError,
+    InvalidArgumentError,
+    MissingFileError,
+    some_of,
+    suggest,
+)
+from tfckpt_formats.faults import Fault, fault_of
 from tfckpt_formats.sniff import format_of, is_accessory, sniff
 from tfckpt_formats.storage import Location, is_url
 from tfckpt_formats.v1 import SHARD_NAME, shard_name, shard_pattern
@@ -25,6 +31,7 @@ _BESIDE_SAVED_MODEL = ("keras_metadata.pb", "fingerprint.pb")
 _STEP = re.compile(r"((?:.*\D)?)(\d+)(\D*)", re.DOTALL)
 _FOLDER_DEPTH = 4  # Of folders that hold only folders, as in export/serving/1646034756.
 _REMOTE_SNIFFERS = 16
+_TRIES = 3
 _MOST_SNIFFED_FOR_HINT = 32
 # Of a folder's checkpoints only the first kind counts. The last may well be data, not weights.
 _PREFERENCE = {"v1": 0, "v2": 0, "safetensors": 1, "npz": 3}
@@ -58,10 +65,28 @@ class Found(NamedTuple):
 
     def open(self, *, verify: bool = True) -> Checkpoint:
         """The checkpoint, damaged or not: see its `faults`."""
-        checkpoint = self.kind.reader().read(self.location, verify=verify)
+        checkpoint = self._read(verify)
         if self.kind.is_tensorflow:
             checkpoint.extras += (GraphBeside(self.location, self.meta, checkpoint.tensors),)
         return checkpoint
+
+    def _read(self, verify: bool, tries: int = _TRIES) -> Checkpoint:
+        """If a writer replaces it meanwhile, read the new one."""
+        try:
+            return self.kind.reader().read(self.location, verify=verify)
+        except MissingFileError as error:
+            lacks_its_index = self.kind.is_bundle and not self.location.is_file()
+            if lacks_its_index or not self.location.is_local:
+                raise
+            cause = "it is gone: it was removed, or replaced by other files"
+            raise Fault(
+                "missing", str(self.location), cause, (), "Open it again"
+            ).error() from error
+        except DataLossError as error:
+            fault = fault_of(error)
+            if tries > 1 and self.location.is_local and fault and fault.kind == "changed":
+                return self._read(verify, tries - 1)
+            raise
 
     def open_sound(self, *, verify: bool = True) -> Checkpoint:
         """The checkpoint, unless damage would leave tensors out of its listing."""
@@ -81,7 +106,11 @@ def locate(path: Location) -> Found:
         return Found(path, "v2")
     kind = path.kind()
     if kind == "file":
-        return _from_file(path)
+        try:
+            return _from_file(path)
+        except MissingFileError:
+            if path.is_file():  # Otherwise a writer has just put shards in its place.
+                raise
     # A store that refuses listings does not tell a folder from nothing.
     found = _latest_in(path) if kind == "folder" or not path.is_local else None
     found = found or (None if names_folder else _from_absent(path))
@@ -295,11 +324,11 @@ def _candidate(folder: Location, name: str) -> Found | None:
         return Found(folder.child(bundle), "v2") if name.endswith(INDEX_SUFFIX) else None
     if shards := SHARD_NAME.fullmatch(name):
         return Found(folder.child(shard_pattern(shards["stem"], int(shards["count"]))), "v1")
-    file = location.open()
     try:
-        format = sniff(file, name)
-    finally:
-        file.close()
+        with closing(location.open()) as file:
+            format = sniff(file, name)
+    except MissingFileError:  # A writer has just removed it.
+        return None
     return Found(location, format) if format else None
 
 
@@ -308,7 +337,18 @@ def _candidates(folder: Location, names: Iterable[str]) -> list[Found]:
     threads = 1 if folder.is_local else _REMOTE_SNIFFERS
     candidates = parallel_map(partial(_candidate, folder), names, threads)
     found = {each.location.name: each for each in candidates if each}
-    return sorted(found.values(), key=lambda f: (_series(f), f.step or 0, f.location.name))
+    shown = [each for each in found.values() if _name_as_one_file(each) not in found]
+    return sorted(shown, key=lambda f: (_series(f), f.step or 0, f.location.name))
+
+
+def _name_as_one_file(found: Found) -> str | None:
+    """For shards, the name of the one file that hides them, as it does from other loaders.
+
+    A writer that changes from one form to the other has both there for a moment.
+    """
+    name = found.location.name
+    single = name.removesuffix(".index.json") if found.format == "index" else found.stem
+    return None if single == name else single
 
 
 def _series(found: Found) -> str:

@@ -7,7 +7,6 @@ The manifest, where one is needed, is the array `__tfckpt__`: its JSON text, as 
 
 import io
 import re
-import warnings
 import zipfile
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import lru_cache
@@ -22,6 +21,7 @@ from tfckpt_formats.core.boxes import Box, Shape
 from tfckpt_formats.core.checkpoint import Checkpoint, is_bookkeeping
 from tfckpt_formats.core.extras import Extra
 from tfckpt_formats.core.file_slice import require_range
+from tfckpt_formats.core.process_state import warnings_ignored
 from tfckpt_formats.core.read_plan import Array, bytes_of
 from tfckpt_formats.core.slices import CHUNK_BYTES, DecodedSlice, StoredSlice, array_chunks
 from tfckpt_formats.core.stored_tensor import StoredTensor
@@ -125,7 +125,7 @@ def _header(member: Member) -> _Header:
 def _parsed_header(head: bytes) -> _Header:
     stream = io.BytesIO(head)
     is_first = npy.read_magic(stream) == (1, 0)
-    with warnings.catch_warnings(action="ignore"):  # About files from Python 2.
+    with warnings_ignored():  # About files from Python 2.
         fields = (npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0)(stream)
     return _Header(*fields, len(head))
 

@@ -8,13 +8,14 @@ Offsets count from the end of the header, and leave no gap. There are no checksu
 import json
 from collections.abc import Callable, Collection
 from math import prod
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from tfckpt_formats import dtypes, limits
 from tfckpt_formats.core.boxes import Box
 from tfckpt_formats.core.checkpoint import Checkpoint
 from tfckpt_formats.core.extras import Extra
 from tfckpt_formats.core.file_slice import FileSlice
+from tfckpt_formats.core.process_state import collector_paused
 from tfckpt_formats.core.read_plan import bytes_of
 from tfckpt_formats.core.slices import StoredSlice
 from tfckpt_formats.core.stored_tensor import StoredTensor
@@ -68,7 +69,12 @@ def read(location: Location, *, verify: bool = True) -> Checkpoint:
 def contents(file: File, verify: bool) -> Contents:
     size = int.from_bytes(file.read(0, 8), "little")
     limits.require_within(size, MOST_HEADER_BYTES, "the size of its header")
-    header = json_object(file.read(8, size), "its header")
+    text = file.read(8, size)
+    with collector_paused():
+        return _contents_of(file, json_object(text, "its header"), size)
+
+
+def _contents_of(file: File, header: dict[str, Any], size: int) -> Contents:
     metadata = header.pop(_METADATA, None) or {}
     if not isinstance(metadata, dict) or not isinstance(metadata.get(MANIFEST_NAME, ""), str):
         raise MalformedError("its metadata is corrupt: it is not a map of strings")

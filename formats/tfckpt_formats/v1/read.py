@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 
 from tfckpt_formats import dtypes, limits
-from tfckpt_formats.core.checkpoint import Checkpoint, collector_paused
+from tfckpt_formats.core.checkpoint import Checkpoint
+from tfckpt_formats.core.process_state import collector_paused
 from tfckpt_formats.core.slice_messages import (
     decode_name,
     decode_shape,
@@ -52,7 +53,7 @@ def read(pattern: Location, *, verify: bool = True) -> Checkpoint:
         return tensors
 
     checkpoint = read_files(pattern, list_whole)
-    if pattern.is_local and checkpoint.shard_count > 1:
+    if pattern.is_local:
         _require_one_save(pattern, checkpoint)
     checkpoint.fingerprint = zlib.crc32(repr(trailers).encode())
     return checkpoint
@@ -60,15 +61,18 @@ def read(pattern: Location, *, verify: bool = True) -> Checkpoint:
 
 def _require_one_save(pattern: Location, checkpoint: Checkpoint) -> None:
     """A writer removes the first shard, replaces the others, and then puts the first back."""
-    for file in checkpoint.files[:1]:
-        file.require_unchanged()
-    shards = SHARD_NAME.fullmatch(pattern.name)
+    if checkpoint.shard_count > 1 and checkpoint.files:
+        checkpoint.files[0].require_unchanged()
     missing = [pattern.at(fault.file) for fault in checkpoint.faults if fault.kind == "missing"]
-    if shards and missing:
-        written_to = (pattern, pattern.sibling(shards["stem"]))
-        if any(path.is_being_replaced() for path in written_to) or missing[0].is_file():
-            cause = "its shards are being replaced, or their writer died while replacing them"
-            raise Fault("changed", str(pattern), cause, remedy="Open it again").error()
+    if not missing:
+        return
+    shards = SHARD_NAME.fullmatch(pattern.name)
+    written_to = {pattern.name, shards["stem"] if shards else pattern.name}
+    is_under_way = any(pattern.sibling(name).is_being_replaced() for name in written_to)
+    # In this order, since the writer may finish at any moment.
+    if is_under_way or missing[0].is_file() or not checkpoint.files:
+        cause = "it is being replaced, or its writer died while replacing it"
+        raise Fault("changed", str(pattern), cause, remedy="Open it again").error()
 
 
 def read_files(pattern: Location, lister: Callable[[File, int], list[StoredTensor]]) -> Checkpoint:

@@ -10,8 +10,9 @@ from typing import Any
 
 from tfckpt_formats import dtypes, limits
 from tfckpt_formats.core.boxes import Box, Shape
-from tfckpt_formats.core.checkpoint import Checkpoint, collector_paused
+from tfckpt_formats.core.checkpoint import Checkpoint
 from tfckpt_formats.core.file_slice import FileSlice
+from tfckpt_formats.core.process_state import collector_paused
 from tfckpt_formats.core.slice_messages import (
     Extents,
     decode_slice,

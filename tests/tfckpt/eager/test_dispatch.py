@@ -9,6 +9,7 @@ import pytest
 import tfckpt
 from tfckpt import eager
 from tfckpt.eager import execute
+from tfckpt.eager.core import dispatch
 from tfckpt.eager.core.dispatch import prepare
 from tfckpt.eager.opdef.specs import Shape
 from tfckpt_formats import dtypes
@@ -177,3 +178,28 @@ def test_a_misspelt_option_is_refused_and_leaves_the_name_free(scratch_ops):
 def test_a_resource_in_an_arrays_place_is_an_error_that_names_the_op():
     with pytest.raises(eager.OpError, match="Unique.*resource"):
         eager.execute("Unique", eager.Variable([1.0]).handle)
+
+
+def test_attributes_that_are_equal_but_not_the_same_are_told_apart():
+    for alpha in (0.0, -0.0, 0, 0.0):
+        scaled = execute("LeakyRelu", eager.constant(-1.0), alpha=alpha).numpy()
+        assert np.signbit(scaled) == np.signbit(-1.0 * alpha)
+    execute("LeakyRelu", floats(), alpha=1)
+    with pytest.raises(eager.OpError, match="must be a float"):
+        execute("LeakyRelu", floats(), alpha=True)
+
+
+def test_nan_attributes_do_not_fill_the_cache(scratch_ops):
+    for _ in range(50):
+        assert np.isnan(execute("LeakyRelu", eager.constant(-1.0), alpha=float("nan")).numpy())
+    assert len(dispatch._operations) < 5
+
+
+def test_graphs_tell_the_zeros_apart():
+    @eager.function
+    def inverses(x, zero):
+        return x / zero, x / eager.constant(0.0), x / eager.constant(-0.0)
+
+    for zero, sign in [(0.0, 1), (-0.0, -1), (0, 1)]:
+        results = [float(each) for each in inverses(eager.constant(1.0), zero)]
+        assert results == [sign * np.inf, np.inf, -np.inf]

@@ -348,3 +348,11 @@ def test_random_damage_gives_only_our_errors(samples, tmp_path):
         except tfckpt.CheckpointError:
             refused += 1
     assert refused > 50
+
+
+@pytest.mark.parametrize("rows", [1000, 100_000])
+def test_an_output_whose_size_depends_on_values_is_limited(rows):
+    model = loaded(X + node("y", "Where", "x"), limits=Limits(max_tensor_bytes=8 * rows))
+    assert model.run(["y"], {"x": np.zeros((rows, 1), "f")})[0].shape == (0, 2)
+    with pytest.raises(tfckpt.LimitError, match="max_tensor_bytes"):
+        model.run(["y"], {"x": np.ones((rows, 1), "f")})

@@ -15,7 +15,7 @@ import pytest
 
 import tfckpt
 from support.checkpoints import files_in, tf_load
-from tfckpt_formats.storage import local_staging
+from tfckpt_formats.storage import local, local_staging
 
 STEPS = ("fsync", "link", "replace", "unlink")
 
@@ -89,6 +89,62 @@ def test_each_step_may_fail(tf, tmp_path, name, old, new, failure):
             break
     assert seen == sorted(seen)
     assert (seen[0], seen[-1]) == (1, 2)
+
+
+SHARDS, V1 = {"max_shard_size": 80}, {"format": "v1"}
+SWITCHES = [
+    ("m.safetensors", {}, SHARDS),
+    ("m.safetensors", SHARDS, {}),
+    ("m", V1, V1 | SHARDS),
+    ("m", V1 | SHARDS, V1),
+]
+
+
+@pytest.mark.parametrize(("name", "old", "new"), SWITCHES)
+def test_a_death_between_one_file_and_shards_leaves_one_checkpoint(tmp_path, name, old, new):
+    seen = []
+    for step in itertools.count():
+        path = tmp_path / str(step) / name
+        tfckpt.save(path, version(1), sync=False, **old)
+        with pytest.MonkeyPatch.context() as patch, suppress(Death):
+            counter = fail_at(patch, step, Death())
+            tfckpt.save(path, version(2), sync=False, **new)
+        seen.append([number_in(tfckpt.load(each)) for each in (path, path.parent)])
+        if next(counter) <= step:
+            break
+    assert (np.diff(seen, axis=0) >= 0).all()
+    assert (seen[0], seen[-1]) == ([1, 1], [2, 2])
+
+
+@pytest.mark.filterwarnings("ignore:.*cannot be replaced atomically")
+@pytest.mark.parametrize("holds", [True, False])
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [*LAYOUTS, *SWITCHES, ("m.safetensors", SHARDS, SHARDS), ("m", V1 | SHARDS, V1 | SHARDS)],
+)
+def test_a_replacement_at_each_step_of_a_load(tmp_path, monkeypatch, name, old, new, holds):
+    """The load gives one save or the other, or says that it was replaced."""
+    monkeypatch.setattr(local, "_can_spare_descriptor", lambda: holds)
+    opening, seen = local.LocalLocation.open, set()
+    for step in itertools.count():
+        path, counter = tmp_path / str(step) / name, itertools.count()
+        tfckpt.save(path, version(1), sync=False, **old)
+
+        def replacing(*arguments, path=path, counter=counter, step=step, **options):
+            if next(counter) == step:
+                tfckpt.save(path, version(2), sync=False, **new)
+            return opening(*arguments, **options)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(local.LocalLocation, "open", replacing)
+            try:
+                seen.add(number_in(tfckpt.load(path)))
+            except tfckpt.CheckpointError as error:
+                seen.add("replaced" if "replaced" in str(error) else str(error))
+        if next(counter) <= step:
+            break
+    assert seen <= {1, 2, "replaced"}
+    assert len(seen) > 1
 
 
 def test_data_is_synced_before_it_is_named(tmp_path, monkeypatch):

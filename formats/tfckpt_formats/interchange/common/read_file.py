@@ -3,11 +3,12 @@
 import os
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TypeAlias
 
-from tfckpt_formats.core.checkpoint import Checkpoint, collector_paused
+from tfckpt_formats.core.checkpoint import Checkpoint
 from tfckpt_formats.core.impostors import impostor
+from tfckpt_formats.core.process_state import collector_paused
 from tfckpt_formats.errors import LimitError
 from tfckpt_formats.faults import Fault, MalformedError
 from tfckpt_formats.interchange.common.contents import Contents
@@ -27,7 +28,8 @@ def read_file(location: Location, format: str, lister: Lister, verify: bool) -> 
 
 
 def checkpoint_in(location: Location, file: File, format: str, contents: Contents) -> Checkpoint:
-    tensors, shard_count = unpack(contents, file.path)
+    with collector_paused():
+        tensors, shard_count = unpack(contents, file.path)
     fingerprint = contents.fingerprint
     if fingerprint is None:
         fingerprint = _stand_in_fingerprint(location, file)
@@ -41,8 +43,7 @@ def parsing(file: File) -> Iterator[None]:
     """On failure, close the file, and name it in the errors of parsers, which know no names."""
     try:
         try:
-            with collector_paused():
-                yield
+            yield
         except MalformedError as error:
             found = impostor(file)
             # Three of these formats are zip archives by right.
@@ -57,7 +58,9 @@ def parsing(file: File) -> Iterator[None]:
 
 def _stand_in_fingerprint(location: Location, file: File) -> int:
     """With no checksums, two steps of one run have the same header. So look at more than that."""
-    written = os.stat(str(location)).st_mtime_ns if location.is_local else 0
+    written = 0
+    with suppress(FileNotFoundError):  # A writer has removed it, and the open file is still whole.
+        written = os.stat(str(location)).st_mtime_ns if location.is_local else 0
     crc = zlib.crc32(f"{file.size} {written}".encode())
     size = min(file.size, _SAMPLE_BYTES)
     for offset in sorted({0, (file.size - size) // 2, file.size - size}):

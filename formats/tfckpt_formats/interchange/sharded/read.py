@@ -8,6 +8,7 @@ The shards are whole files of their format. Keras maps groups, and the others si
 import re
 import zlib
 from collections import defaultdict
+from contextlib import closing
 from dataclasses import replace
 from typing import Any, Protocol, cast
 
@@ -31,7 +32,19 @@ class _ShardFormat(Protocol):
 
 
 def read(index: Location, *, verify: bool = True) -> Checkpoint:
-    shards, parsed = _read_index(index)
+    with closing(index.open()) as listing:
+        united = _united(index, listing, verify)
+        try:
+            # A writer replaces the index first, so the shards opened till then belong to it.
+            listing.require_unchanged()
+        except BaseException:
+            united.close()
+            raise
+    return united
+
+
+def _united(index: Location, listing: File, verify: bool) -> Checkpoint:
+    shards, parsed = _read_index(listing)
     united = Checkpoint({}, str(index), "index", fingerprint=0, extras=extras_of_index(parsed))
     try:
         for name, keys in sorted(shards.items()):
@@ -53,13 +66,15 @@ def read(index: Location, *, verify: bool = True) -> Checkpoint:
 
 def keys_by_shard(index: Location) -> dict[str, list[str]]:
     """The files that an index names, each with what it is to hold."""
-    return _read_index(index)[0]
+    with closing(index.open()) as listing:
+        return _read_index(listing)[0]
 
 
-def _read_index(index: Location) -> tuple[dict[str, list[str]], dict[str, Any]]:
-    text = index.read_bytes(limits.MAX_HEADER_BYTES)
+def _read_index(index: File) -> tuple[dict[str, list[str]], dict[str, Any]]:
+    limits.require_within(index.size, limits.MAX_HEADER_BYTES, f"{index.path}: its size in bytes")
+    text = index.read(0, index.size)
     shards = defaultdict(list)
-    with parsing(MemoryFile(str(index), text)):
+    with parsing(MemoryFile(index.path, text)):
         parsed = json_object(text, "the index")
         weight_map = parsed.get("weight_map")
         if not isinstance(weight_map, dict):
@@ -73,7 +88,7 @@ def _read_index(index: Location) -> tuple[dict[str, list[str]], dict[str, Any]]:
     for name in shards:
         if not _stays_inside(name):
             raise UnsupportedError(
-                f"{index}: it names the shard {name!r}, which is outside its folder. "
+                f"{index.path}: it names the shard {name!r}, which is outside its folder. "
                 "Put the shards beside the index, and list them by their bare names."
             )
     return shards, parsed

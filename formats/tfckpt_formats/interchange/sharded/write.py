@@ -19,6 +19,7 @@ from tfckpt_formats.errors import CheckpointError
 from tfckpt_formats.interchange.common.metadata import IndexMetadata
 from tfckpt_formats.interchange.common.pack import Packed
 from tfckpt_formats.interchange.sharded.read import keys_by_shard
+from tfckpt_formats.limits import MAX_HEADER_BYTES, require_within
 from tfckpt_formats.registry import Output
 from tfckpt_formats.storage import Location, StagedFile, Staging
 
@@ -93,8 +94,10 @@ def _staged_index(target: Location, staging: Staging, shards: Mapping[str, Packe
         "metadata": metadata,
         "weight_map": {member.key: name for member, name in members},
     }
+    text = json.dumps(index, indent=2).encode() + b"\n"
+    require_within(len(text), MAX_HEADER_BYTES, f"{index_file(target)}: its size in bytes")
     file = staging.create(index_file(target).name)
-    file.stream.write(json.dumps(index, indent=2).encode() + b"\n")
+    file.stream.write(text)
     file.finish()
     return file
 

@@ -7,7 +7,6 @@ for which that fails (the old format, big-endian, zipped anew) is loaded into me
 
 import pickle
 import re
-import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from operator import attrgetter
@@ -17,6 +16,7 @@ from typing import Any
 from tfckpt_formats import dtypes, limits
 from tfckpt_formats.core.boxes import Box
 from tfckpt_formats.core.checkpoint import Checkpoint
+from tfckpt_formats.core.process_state import warnings_ignored
 from tfckpt_formats.core.read_plan import Array
 from tfckpt_formats.core.slices import ComputedSlice, StoredSlice
 from tfckpt_formats.core.threads import parallel_map
@@ -70,7 +70,8 @@ def contents(file: File, verify: bool) -> Contents:
         require_sound(member, member.name)
     is_big_endian = any(m.name.endswith("/byteorder") and m.head(3) == b"big" for m in listed)
     stamp = fingerprint(listed) if any(member.crc for member in listed) else None
-    if listed and not is_big_endian and not any(member.is_compressed for member in storages):
+    is_plain = not is_big_endian and not any(member.is_compressed for member in storages)
+    if listed and is_plain and all(map(_is_fit_alignment, listed)):
         with suppress(_NotInPlaceError):
             return _listed(torch, file, _by_offset(file, storages), verify)._replace(
                 fingerprint=stamp
@@ -78,6 +79,13 @@ def contents(file: File, verify: bool) -> Contents:
     for member in checked:
         require_sound(member, member.name)
     return _listed(torch, file, None, verify)._replace(fingerprint=stamp)
+
+
+def _is_fit_alignment(member: Member) -> bool:
+    """To place tensors without data, torch divides by this number. A 0 would end the process."""
+    if not member.name.lower().endswith(".storage_alignment"):
+        return True
+    return re.fullmatch(rb"[1-9]\d{0,8}", member.head(10)) is not None
 
 
 def _by_offset(file: File, storages: list[Member]) -> dict[int, Member]:
@@ -106,7 +114,7 @@ def _listed(
 
 def _unpickled(torch: ModuleType, file: File, device: str) -> Any:
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings_ignored():
             return torch.load(file.stream(), device, weights_only=True, mmap=False)
     except StorageError:
         raise
