@@ -24,7 +24,8 @@ class Commands(click.Group):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Run as a program of its own."""
         try:
-            return super().__call__(*args, **kwargs)
+            # On Windows, click would match each glob of tensor names against the current folder.
+            return super().__call__(*args, **kwargs, windows_expand_args=False)
         except SystemExit as end:
             if end.code == INTERRUPTED:
                 # The command has tidied up. Python's own exit would wait for threads that a server

@@ -1,5 +1,7 @@
 """The arguments and options that commands share, and opening what they name."""
 
+import os
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -9,7 +11,7 @@ import click
 import tfckpt
 from tfckpt_cli.output import note
 from tfckpt_formats.registry import WRITABLE
-from tfckpt_formats.storage import StorageOptions, location_of
+from tfckpt_formats.storage import StorageOptions, is_url, location_of
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -27,6 +29,24 @@ def pairs(texts: Sequence[str], form: str, *, last: bool = False) -> dict[str, s
             raise click.BadParameter(f"write it as {form}; there is no '=' in it")
         split[key] = value
     return split
+
+
+def _with_wildcards(ctx: click.Context, argument: click.Parameter, typed: Sequence[str]) -> Any:
+    """The shells of Windows leave `*` and `?` to the program. Brackets are part of a name there."""
+    if sys.platform != "win32":
+        return typed
+    from glob import glob
+
+    paths: list[str] = []
+    for path in typed:
+        matches = [] if is_url(path) else glob(os.path.expanduser(path).replace("[", "[[]"))
+        paths += sorted(matches) or [path]
+    return tuple(paths)
+
+
+several_paths = click.argument(
+    "paths", nargs=-1, required=True, type=PATH, callback=_with_wildcards
+)
 
 
 def _storage_options(ctx: click.Context, option: click.Parameter, texts: Sequence[str]) -> Any:

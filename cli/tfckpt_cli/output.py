@@ -3,11 +3,13 @@
 Text from a file goes through `printable`, so that it cannot steer the terminal.
 """
 
+import errno
 import math
 import os
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, TextIO
 
 import click
@@ -24,7 +26,24 @@ def on_terminal() -> bool:
 
 
 def styled(text: str, **style: Any) -> str:
-    return click.style(text, **style) if on_terminal() and not os.environ.get("NO_COLOR") else text
+    in_colour = on_terminal() and not os.environ.get("NO_COLOR") and _takes_colour_codes()
+    return click.style(text, **style) if in_colour else text
+
+
+@cache
+def _takes_colour_codes() -> bool:
+    """A Windows console prints them as text, until it is asked to obey them."""
+    if sys.platform != "win32":
+        return True
+    import ctypes.wintypes
+    import msvcrt
+
+    kernel, mode, obey_codes = ctypes.windll.kernel32, ctypes.wintypes.DWORD(), 0x4
+    console = ctypes.wintypes.HANDLE(msvcrt.get_osfhandle(1))
+    return bool(
+        kernel.GetConsoleMode(console, ctypes.byref(mode))
+        and kernel.SetConsoleMode(console, mode.value | obey_codes)
+    )
 
 
 @contextmanager
@@ -32,7 +51,11 @@ def unless_closed(stream: TextIO) -> Iterator[None]:
     """If the reader, such as `head`, has had enough, go on unheard to the true exit status."""
     try:
         yield
-    except BrokenPipeError:
+    except OSError as error:
+        # Windows reports a closed pipe as an invalid argument.
+        as_windows = sys.platform == "win32" and error.errno == errno.EINVAL
+        if not (isinstance(error, BrokenPipeError) or (as_windows and type(error) is OSError)):
+            raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 

@@ -5,13 +5,13 @@ from typing import Any
 import click
 
 import tfckpt
-from tfckpt_cli.options import PATH, open_reader
+from tfckpt_cli.options import PATH, open_reader, several_paths
 from tfckpt_cli.output import note
 from tfckpt_cli.writing import output_options, write_and_report
 
 
 @click.command("average")
-@click.argument("paths", nargs=-1, required=True, type=PATH)
+@several_paths
 @click.option("--output", "-o", required=True, type=PATH, help="Where to write the result.")
 @click.option("--last", type=click.IntRange(1), metavar="N", help="The last N of one folder.")
 @output_options

@@ -5,12 +5,12 @@ from typing import Any
 import click
 
 import tfckpt
-from tfckpt_cli.options import PATH, open_reader
+from tfckpt_cli.options import PATH, open_reader, several_paths
 from tfckpt_cli.writing import output_options, write_and_report
 
 
 @click.command("merge")
-@click.argument("paths", nargs=-1, required=True, type=PATH)
+@several_paths
 @click.option("--output", "-o", required=True, type=PATH, help="Where to write the result.")
 @output_options
 def command(paths: tuple[str, ...], output: str, **options: Any) -> None:
