@@ -67,6 +67,7 @@ class PortOutput:
             self._weights.write(weights, overwrite=force, progress=progress)
             return
         with self._target.child("config.json").staging(sync=self._sync) as staging:
+            staging.require_replaceable(files)
             staged = {name: staging.create(name) for name in files}
             for name, file in staged.items():
                 file.stream.write(files[name])

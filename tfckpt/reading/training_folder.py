@@ -1,8 +1,11 @@
 """Keeping a folder's state file, and the checkpoints that it lists."""
 
+import os
 import re
 import time
+import warnings
 
+from tfckpt_formats.discovery.letter_case import as_stored
 from tfckpt_formats.discovery.locate import (
     Found,
     checkpoints_in,
@@ -11,13 +14,15 @@ from tfckpt_formats.discovery.locate import (
     locate,
 )
 from tfckpt_formats.discovery.state_file import STATE_FILE, State, encode_state, read_state
+from tfckpt_formats.errors import CheckpointWarning
 from tfckpt_formats.storage import Location
 
 
 def saved_model_of(prefix: Location) -> Location | None:
     """The SavedModel folder whose variables lie in this prefix's folder."""
     folder = prefix.absolute().parent
-    return folder.parent if folder.name == "variables" and is_saved_model(folder.parent) else None
+    name = os.path.normcase(folder.name) if folder.is_local else folder.name
+    return folder.parent if name == "variables" and is_saved_model(folder.parent) else None
 
 
 def history(folder: Location) -> list[Found]:
@@ -73,7 +78,9 @@ def _beside(folder: Location, recorded: str) -> Found | None:
     """The checkpoint that a recorded path means, if it lies in this very folder."""
     found = follow_state_path(folder, recorded)
     inside = found and found.location.path == folder.child(found.location.name).path
-    return found if found and inside and found.kind.is_tensorflow else None
+    if found and inside and found.kind.is_tensorflow:
+        return found._replace(location=as_stored(found.location))
+    return None
 
 
 def _relative(folder: Location, recorded: str) -> str:
@@ -84,6 +91,13 @@ def _relative(folder: Location, recorded: str) -> str:
 def _delete(found: Found, sync: bool) -> None:
     prefix = found.location
     with prefix.staging(sync=sync) as staging:
-        names = [file.name for file in found.kind.files_of(prefix)]
-        for name in (*names, f"{found.stem}.meta"):
+        names = [*(file.name for file in found.kind.files_of(prefix)), f"{found.stem}.meta"]
+        try:
+            staging.require_replaceable(names)
+        except OSError as error:  # The save itself has succeeded.
+            warnings.warn(
+                f"{prefix}: not deleted: {error.strerror}.", CheckpointWarning, stacklevel=2
+            )
+            return
+        for name in names:
             staging.remove(name)

@@ -1,5 +1,8 @@
 """From the path that a person gave for an output to the one that its format is written at."""
 
+import os
+
+from tfckpt_formats.discovery.letter_case import as_stored
 from tfckpt_formats.discovery.locate import is_saved_model
 from tfckpt_formats.discovery.state_file import STATE_FILE
 from tfckpt_formats.errors import InvalidArgumentError
@@ -10,9 +13,11 @@ from tfckpt_formats.v2 import INDEX_SUFFIX, prefix_of_member
 
 def normalised_target(target: Location, format: Format) -> Location:
     """A bundle may be named by one of its files or by its SavedModel, as for reading."""
+    target.require_valid_name()
+    target = as_stored(target)
     if format.is_bundle:
         if (prefix := prefix_of_member(target.name)) is not None:
-            return target.sibling(prefix)
+            return as_stored(target.sibling(prefix))
         if target.path.endswith("/./"):
             return target
         if target.kind() == "folder" and is_saved_model(target):
@@ -27,6 +32,7 @@ def normalised_target(target: Location, format: Format) -> Location:
             f"{target}: a V2 checkpoint has this prefix, and would be opened in place of the new "
             "file. Choose another name."
         )
-    if format.is_tensorflow and target.name == STATE_FILE:
+    name = os.path.normcase(target.name) if target.is_local else target.name
+    if format.is_tensorflow and name == STATE_FILE:
         raise InvalidArgumentError(f"{target}: this is the state file's name. Choose another.")
     return target

@@ -6,6 +6,7 @@ chooses among them.
 
 import os
 import re
+import sys
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
@@ -68,11 +69,7 @@ def _location_of_url(text: str, options: dict[str, Any]) -> Location:
 
     url = Url.parse(text)
     if url.scheme in ("file", "local") and not url.wrappers:
-        from urllib.request import url2pathname
-
-        path = text.partition("://")[2]
-        path = path[len("localhost") :] if path.startswith("localhost/") else path
-        return LocalLocation(os.path.expanduser(url2pathname(path.replace("%", "%25"))))
+        return LocalLocation(os.path.expanduser(_path_in_file_url(text)))
     container = url.container or options.get("fo")
     if url.scheme in ("zip", "tar") and isinstance(container, str | os.PathLike):
         from tfckpt_formats.storage.archives import Archive, ArchiveLocation
@@ -85,3 +82,13 @@ def _location_of_url(text: str, options: dict[str, Any]) -> Location:
     from tfckpt_formats.storage.remote.location import remote_location
 
     return remote_location(url, options)
+
+
+def _path_in_file_url(url: str) -> str:
+    """All that follows the scheme. As in TensorFlow and fsspec, `#`, `?` and `%` are plain text."""
+    path = re.sub("^localhost/", "/", url.partition("://")[2])
+    if sys.platform == "win32":
+        return re.sub(
+            "^/+(?=[A-Za-z]:|//[^/])", "", path
+        )  # As in file:///C:/m or file://///host/m.
+    return path

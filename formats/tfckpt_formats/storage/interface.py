@@ -135,6 +135,9 @@ class Staging(ABC):
     def adopt(self, name: str) -> StagedFile:
         """A file that another process has finished in the workspace, to be published."""
 
+    def require_replaceable(self, names: Iterable[str]) -> None:  # noqa: B027
+        """Raise now, and not halfway, if one of these files is in use in a way that keeps it."""
+
     def barrier(self) -> None:  # noqa: B027 - most stores keep the order anyway.
         """Make sure that no later change outlives the earlier ones in a power cut."""
 
@@ -191,6 +194,9 @@ class Location(ABC):
     def is_being_replaced(self) -> bool:
         """Whether a write to this path has begun to put its files in place, and has not ended."""
         return self.sibling(f"{staging_stem(self.name)}.claims").is_file()
+
+    def require_valid_name(self) -> None:  # noqa: B027 - most storage takes any.
+        """Raise if nothing can be written under this path, for the way that it is spelled."""
 
     def absolute(self) -> Self:
         """The same place, for another process: locations can be pickled."""

@@ -1,8 +1,10 @@
 """Files on a disk."""
 
+import io
 import mmap
 import os
 import stat
+import sys
 import weakref
 from contextlib import AbstractContextManager
 from typing import Any, Literal, Self
@@ -10,6 +12,12 @@ from typing import Any, Literal, Self
 from tfckpt_formats.errors import CheckpointError, InvalidArgumentError, StorageError
 from tfckpt_formats.faults import COPY_TOO, Fault
 from tfckpt_formats.storage.interface import File, Location, Staging
+from tfckpt_formats.storage.windows_paths import extended, why_reserved
+
+if sys.platform == "win32":
+    from tfckpt_formats.storage.windows_files import open_to_read
+else:
+    open_to_read = io.FileIO
 
 # Windows has no preadv, and cannot replace an open file. There each read opens the file anew.
 _CAN_HOLD = hasattr(os, "preadv")
@@ -38,11 +46,35 @@ class LocalLocation(Location):
         return {"path": self.path}
 
     def absolute(self) -> Self:
-        return self.at(os.path.join(os.getcwd(), self.path))
+        # Each drive has a current folder. The rest stays as it is, since `..` may follow a link.
+        current = os.path.abspath(os.path.splitdrive(self.path)[0])
+        return self.at(os.path.join(current, self.path))
+
+    # By the platform's rules, under which `C:/` and `//host/share/` are roots.
+    @property
+    def name(self) -> str:
+        return os.path.basename(self.path)
+
+    @property
+    def parent(self) -> Self:
+        return self.at(os.path.dirname(self.path))
+
+    def child(self, name: str) -> Self:
+        return self.at(os.path.join(self.path, name))
+
+    @property
+    def system_path(self) -> str:
+        """What to hand to the system: on Windows, a form that has no limit on its length."""
+        return extended(str(self)) if sys.platform == "win32" else str(self)
+
+    def require_valid_name(self) -> None:
+        # A set of V1 shards goes by a pattern, and its files have digits there.
+        if sys.platform == "win32" and (why := why_reserved(self.path.replace("-?????-", "-0-"))):
+            raise InvalidArgumentError(f"{self}: {why}. Choose another name.")
 
     def kind(self) -> Literal["file", "folder"] | None:
         try:
-            mode = os.stat(str(self)).st_mode
+            mode = os.stat(self.system_path).st_mode
         except PermissionError as error:
             raise _refusal(str(self), error) from None
         except (OSError, ValueError):
@@ -51,7 +83,7 @@ class LocalLocation(Location):
 
     def names(self) -> list[str]:
         try:
-            return sorted(os.listdir(str(self))) if self.kind() == "folder" else []
+            return sorted(os.listdir(self.system_path)) if self.kind() == "folder" else []
         except OSError as error:
             raise _refusal(str(self), error) from None
 
@@ -62,7 +94,8 @@ class LocalLocation(Location):
         try:
             if hold and _CAN_HOLD and _can_spare_descriptor():
                 return _HeldFile(str(self))
-            return _ReopenedFile(str(self), os.path.abspath(str(self)), os.stat(str(self)))
+            absolute = self.absolute().system_path
+            return _ReopenedFile(str(self), absolute, os.stat(absolute))
         except FileNotFoundError:
             raise self._missing() from None
         except OSError as error:
@@ -74,7 +107,8 @@ class LocalLocation(Location):
     def staging(self, *, sync: bool) -> AbstractContextManager[Staging]:
         from tfckpt_formats.storage.local_staging import local_staging
 
-        return local_staging(self.parent, self.name, sync)
+        self.require_valid_name()
+        return local_staging(self, self.parent.absolute().system_path, sync)
 
 
 def _refusal(path: str, error: OSError) -> CheckpointError:
@@ -161,12 +195,12 @@ class _HeldFile(_LocalFile):
 
 class _ReopenedFile(_LocalFile):
     def _read_some(self, buffer: memoryview, offset: int) -> int:
-        with open(self._absolute, "rb", buffering=0) as file:
+        with open_to_read(self._absolute) as file:
             self._require_same(os.fstat(file.fileno()))
             file.seek(offset)
             return file.readinto(buffer) or 0
 
     def _map(self) -> mmap.mmap:
-        with open(self._absolute, "rb", buffering=0) as file:
+        with open_to_read(self._absolute) as file:
             self._require_same(os.fstat(file.fileno()))
             return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)

@@ -3,7 +3,7 @@
 Beside the path NAME, for the time of a write:
 
     .tfckpt-HASH.lock     held by the one writer; the system frees it if that writer dies
-    .tfckpt-HASH.N.tmp    files being written
+    .tfckpt-HASH.N.tmp    files being written; N is random
     .tfckpt-HASH.claims   JSON: the visible files that are litter if this write dies
     .tfckpt-HASH.parts    a folder for the files of a cluster's workers
 
@@ -16,105 +16,42 @@ import os
 import shutil
 import sys
 import threading
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tfckpt_formats.errors import CheckpointError, StorageError
 from tfckpt_formats.storage.interface import Location, StagedFile, Staging, staging_stem
+from tfckpt_formats.storage.locks import locked
+from tfckpt_formats.storage.syncing import UNSUPPORTED, sync_file, sync_folder
 
-# How FAT, network and FUSE file systems say that they have no hard links.
-_NO_HARD_LINKS = {errno.EPERM, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS, errno.EINVAL}
+if sys.platform == "win32":
+    from tfckpt_formats.storage import windows_files
+
 _EARLY_SYNC_BYTES = 32 << 20
-_holders: dict[Path, int] = {}  # The thread that holds each lock: waiting for itself would hang.
 
 
 @contextmanager
-def local_staging(folder: Location, name: str, sync: bool) -> Iterator[Staging]:
-    stem = staging_stem(name)
-    staging = _LocalStaging(folder, stem, sync)
+def local_staging(target: Location, folder: str, sync: bool) -> Iterator[Staging]:
+    """`folder` is that of the target, as an absolute path that the system takes."""
+    stem = staging_stem(target.name)
+    staging = _LocalStaging(target.parent.absolute(), Path(folder), stem, sync)
     try:
-        with _locked(staging.folder / f"{stem}.lock") as made:
+        with locked(staging.folder / f"{stem}.lock") as made:
             staging.discard_unpublished()
             try:
                 yield staging
                 staging.barrier()
                 for new_folder in made if sync else ():
-                    _sync_folder(new_folder.parent)
+                    sync_folder(new_folder.parent)
             finally:
                 staging.discard_unpublished()
     except OSError as error:
         if isinstance(error, CheckpointError) or error.errno is None:
             raise
-        path = os.path.join(folder.path or ".", name)
-        failure = StorageError(f"{path}: cannot write it: {error.strerror}")
+        failure = StorageError(f"{target}: cannot write it: {error.strerror}")
         failure.errno = error.errno
         raise failure from error
-
-
-@contextmanager
-def _locked(path: Path) -> Iterator[list[Path]]:
-    """Hold a lock file. Gives the folders made for it, which go again if they stay empty."""
-    if _holders.get(path) == threading.get_ident():
-        raise OSError(errno.EDEADLK, "another writer of this thread has it open; close that first")
-    made = [folder for folder in path.parents if not folder.exists()]
-    while True:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with open(path, "ab") as lock:
-            _wait_for(lock.fileno())
-            if not _is_at(lock.fileno(), path):
-                continue  # The last holder removed it, and a removed lock keeps nobody out.
-            _holders[path] = threading.get_ident()
-            try:
-                yield made
-                return
-            finally:
-                del _holders[path]
-                with suppress(OSError):  # Windows keeps an open file; it does no harm.
-                    os.unlink(path)
-                    for folder in made:
-                        folder.rmdir()
-                _unlock(lock.fileno())
-
-
-def _sync_folder(folder: Path) -> None:
-    if sys.platform != "win32":
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
-
-
-def _is_at(descriptor: int, path: Path) -> bool:
-    try:
-        return os.path.samestat(os.fstat(descriptor), path.stat())
-    except FileNotFoundError:
-        return False
-
-
-def _wait_for(descriptor: int) -> None:
-    if sys.platform == "win32":
-        import msvcrt
-
-        while True:
-            with suppress(PermissionError):
-                msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
-                break
-            time.sleep(0.05)
-    else:
-        import fcntl
-
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-
-
-def _unlock(descriptor: int) -> None:
-    """Closing is not enough: a child that was forked meanwhile has the file open too."""
-    if sys.platform != "win32":
-        import fcntl
-
-        fcntl.flock(descriptor, fcntl.LOCK_UN)
 
 
 class _LocalStagedFile(StagedFile):
@@ -136,7 +73,7 @@ class _LocalStagedFile(StagedFile):
                     os.fsync(self.stream.fileno())
                     synced = size
         except OSError as error:  # The system reports a lost write only once.
-            self._failure = error
+            self._failure = None if error.errno in UNSUPPORTED else error
 
     def stop_syncing(self) -> None:
         self._ended.set()
@@ -150,7 +87,7 @@ class _LocalStagedFile(StagedFile):
             if self._failure:
                 raise self._failure
             if self._sync:
-                os.fsync(self.stream.fileno())
+                sync_file(self.stream.fileno(), self.path.parent)
             self.stream.close()
 
 
@@ -163,37 +100,43 @@ class _AdoptedFile(StagedFile):
 
 
 class _LocalStaging(Staging):
-    def __init__(self, place: Location, stem: str, sync: bool) -> None:
+    def __init__(self, place: Location, folder: Path, stem: str, sync: bool) -> None:
         self._place, self._stem, self._sync = place, stem, sync
-        self.folder = Path(place.path).absolute()
+        self.folder = folder
         self._claims = self.folder / f"{stem}.claims"
         self._workspace = self.folder / f"{stem}.parts"
         self._staged: list[_LocalStagedFile] = []
 
     def create(self, name: str | None, *, seekable: bool = False) -> StagedFile:
-        path = self.folder / f"{self._stem}.{len(self._staged)}.tmp"
-        self._staged.append(_LocalStagedFile(path, self._sync))
+        self._staged.append(_LocalStagedFile(self._temporary(), self._sync))
         return self._staged[-1]
+
+    def _temporary(self) -> Path:
+        """Where there are no locks, a second writer must not come to the same name."""
+        return self.folder / f"{self._stem}.{os.urandom(6).hex()}.tmp"
 
     def workspace(self) -> Location:
         self._workspace.mkdir(exist_ok=True)
-        return self._place.at(str(self._workspace))
+        return self._place.child(self._workspace.name)
 
     def adopt(self, name: str) -> StagedFile:
         return _AdoptedFile(self._workspace / name)
 
     def publish(self, staged: StagedFile, name: str) -> None:
         path = self._finished(staged)
-        with suppress(OSError):  # A private file stays private, where there is one to replace.
-            path.chmod((self.folder / name).stat().st_mode & 0o777)
-        os.replace(path, self.folder / name)
+        if sys.platform == "win32":
+            windows_files.replace(path, self.folder / name, aside=self._temporary())
+        else:
+            with suppress(OSError):  # A private file stays private, where there is one to replace.
+                path.chmod((self.folder / name).stat().st_mode & 0o777)
+            os.replace(path, self.folder / name)
 
     def link(self, staged: StagedFile, name: str) -> bool:
         path = self._finished(staged)
         try:
             os.link(path, self.folder / name)
         except OSError as error:
-            if error.errno in _NO_HARD_LINKS:
+            if error.errno in (*UNSUPPORTED, errno.EPERM):
                 return False
             raise
         return True
@@ -205,11 +148,19 @@ class _LocalStaging(Staging):
 
     def remove(self, name: str) -> None:
         with suppress(FileNotFoundError):
-            os.unlink(self.folder / name)
+            if sys.platform == "win32":
+                windows_files.remove(self.folder / name, aside=self._temporary())
+            else:
+                os.unlink(self.folder / name)
+
+    def require_replaceable(self, names: Iterable[str]) -> None:
+        if sys.platform == "win32":
+            for name in names:
+                windows_files.require_movable(self.folder / name)
 
     def barrier(self) -> None:
         if self._sync:
-            _sync_folder(self.folder)
+            sync_folder(self.folder)
 
     def claim(self, names: Iterable[str]) -> set[str]:
         claimed = set(names)
@@ -233,4 +184,4 @@ class _LocalStaging(Staging):
                 shutil.rmtree(self._workspace, ignore_errors=True)
             if name.startswith(f"{self._stem}.") and name.endswith(".tmp"):
                 with suppress(OSError):
-                    self.remove(name)
+                    os.unlink(self.folder / name)

@@ -83,6 +83,7 @@ def write(checkpoint: Checkpoint, output: Output) -> Location:
             "The new files are whole, and are now renamed over the old ones.",
             stacklevel=2,
         )
+    staging.require_replaceable([stem.name + INDEX_SUFFIX, *old_files, *shards_in_use(stem)])
     old_data = staging.claim(shards_in_use(stem))
     if len(names) > 1 and names[0] in old_files:
         # The first shard is missing meanwhile, so a mix of old and new never seems whole.

@@ -57,6 +57,7 @@ def publish_bundle(
     old, new = shards_in_use(prefix), shard_names(prefix, len(shards))
     spare_count = _unused_count(prefix, len(shards)) if old == new else 0
     aliases = shard_names(prefix, spare_count)[: len(shards)]
+    staging.require_replaceable([index_name, *old, *new])
     claimed = staging.claim([*old, *new, *aliases])
     if aliases and all(map(staging.link, shards, aliases)):
         interim = staged_index(spare_count)
