@@ -9,7 +9,7 @@ import numpy as np
 
 from tfckpt_formats.core.boxes import Box, Shape, cut_in_order
 from tfckpt_formats.core.read_plan import Array
-from tfckpt_formats.core.slices import CHUNK_BYTES, ComputedSlice, chunk_boxes
+from tfckpt_formats.core.slices import CHUNK_BYTES, ComputedSlice, DecodedSlice, chunk_boxes
 from tfckpt_formats.core.stored_tensor import StoredTensor, WindowSlice
 from tfckpt_formats.dtypes import DType
 
@@ -63,6 +63,12 @@ def plus(tensor: StoredTensor, amount: float) -> StoredTensor:
     )
 
 
+def derived(tensor: StoredTensor, shape: Shape, function: Callable[[Array], Array]) -> StoredTensor:
+    """A function of the whole tensor, for changes that no window can be computed alone for."""
+    part = _DerivedSlice(tensor, shape, function)
+    return StoredTensor(tensor.name, tensor.dtype, shape, [part], tensor.path)
+
+
 def _computed(name: str, dtype: DType, shape: Shape, fetch: Callable[[Box], Array]) -> StoredTensor:
     return StoredTensor(name, dtype, shape, [ComputedSlice(name, dtype, Box.whole(shape), fetch)])
 
@@ -70,6 +76,19 @@ def _computed(name: str, dtype: DType, shape: Shape, fetch: Callable[[Box], Arra
 def _window(tensor: StoredTensor, box: Box) -> StoredTensor:
     part = WindowSlice(tensor, Box.whole(box.shape), box.start)
     return StoredTensor(tensor.name, tensor.dtype, box.shape, [part], tensor.path)
+
+
+class _DerivedSlice(DecodedSlice):
+    __slots__ = ("_function", "_source")
+
+    def __init__(
+        self, source: StoredTensor, shape: Shape, function: Callable[[Array], Array]
+    ) -> None:
+        super().__init__(source.name, source.dtype, Box.whole(shape))
+        self._source, self._function = source, function
+
+    def decode(self) -> Array:
+        return np.asarray(self._function(self._source.read()), self.dtype.numpy, order="C")
 
 
 class _RearrangedSlice(ComputedSlice):

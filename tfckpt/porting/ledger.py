@@ -1,17 +1,19 @@
 """The ledger of a port: where each tensor of the source goes, or why it goes nowhere."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, Self
 
 from tfckpt.porting import layouts, spelling
 from tfckpt.porting.port_report import PortedTensor, PortReport
 from tfckpt_formats.core.boxes import Shape
 from tfckpt_formats.core.checkpoint import Checkpoint
+from tfckpt_formats.core.read_plan import Array
 from tfckpt_formats.core.stored_tensor import StoredTensor
 from tfckpt_formats.dtypes import DType
 from tfckpt_formats.errors import InvalidArgumentError, UnsupportedError, some_of
 
+LEFT_OUT = "left out on request"
 _MOST_LISTED = 30
 
 
@@ -48,6 +50,9 @@ class Weight(NamedTuple):
 
     def reshaped(self, *shape: int) -> "Weight":
         return self.becoming(layouts.reshaped(self.tensor, shape), "reshape")
+
+    def computed(self, shape: Shape, function: Callable[[Array], Array], change: str) -> "Weight":
+        return self.becoming(layouts.derived(self.tensor, shape, function), change)
 
     def split(self, sizes: Sequence[int], axis: int = 0) -> list["Weight"]:
         return [

@@ -126,11 +126,15 @@ def ports(tf, tf_keras, keras, torch, tmp_path_factory):
     old.save(folder / "saved_model", save_traces=False)
     old.save_weights(folder / "weights")
     old.save_weights(folder / "legacy.h5")
+    old.save(folder / "whole.h5")
     new, new_outputs = build(keras)
+    new.save(folder / "whole.keras")
     tf.train.Checkpoint(model=new, step=tf.Variable(3)).write(folder / "keras3")
-    sources = dict.fromkeys(("saved_model", "weights", "legacy.h5"), old_outputs)
+    sources = dict.fromkeys(("saved_model", "weights", "legacy.h5", "whole.h5"), old_outputs)
     ported = {}
-    for source, outputs in (sources | {"keras3": new_outputs}).items():
+    for source, outputs in (
+        sources | dict.fromkeys(("keras3", "whole.keras"), new_outputs)
+    ).items():
         report = tfckpt.port(folder / source, folder / "out.pt", to="torch", force=True)
         ported[source] = report, torch.load(folder / "out.pt"), outputs
     return ported
@@ -143,11 +147,11 @@ def loaded(torch, call, state, name):
     return module.eval()
 
 
-@pytest.mark.parametrize("source", ["saved_model", "weights", "legacy.h5", "keras3"])
+@pytest.mark.parametrize("source", ["saved_model", "weights", "legacy.h5", "whole.h5", "keras3"])
 def test_each_layer_computes_the_same(torch, ports, source):
     _, state, outputs = ports[source]
     # Keras 3 leaves lists of cells out of a checkpoint, and a legacy file does not number them.
-    unstacked = ["deep"] if source in ("legacy.h5", "keras3") else []
+    unstacked = ["deep"] if source in ("legacy.h5", "whole.h5", "keras3") else []
     for name, case in ((name, case) for name, case in CASES.items() if name not in unstacked):
         module, x = loaded(torch, case.module, state, name), torch.tensor(INPUTS[case.input])
         channels_first = any(kind in case.module for kind in ("Conv", "Batch", "Group", "PReLU"))
@@ -166,6 +170,18 @@ def test_a_saved_model_tells_how_to_make_each_module(ports):
         for code in {case.before, case.after} - {"x", "y", "y[0]"}:
             assert any(repr(name) in note and code in note for note in report.notes)
     assert not any("taken for" in note or "not stored" in note for note in report.notes)
+
+
+@pytest.mark.parametrize("source", ["whole.h5", "whole.keras"])
+def test_a_file_with_a_config_tells_how_to_make_each_module(ports, source):
+    report = ports[source][0]
+    # The rank of a norm's input is not in an .h5, and neither file numbers a stack's cells.
+    unsure = {name for name, case in CASES.items() if "BatchNorm1d" in case.module} | {"deep"}
+    expected = {name: case.module for name, case in CASES.items() if name not in unsure}
+    if source == "whole.h5":
+        assert {name: report.modules[name] for name in expected} == expected
+    assert set(expected.values()) <= set(report.modules.values())
+    assert not any("taken for" in note or "not store" in note for note in report.notes)
 
 
 def test_a_bare_checkpoint_says_what_it_cannot_tell(ports):

@@ -11,7 +11,7 @@ from typing import Any
 from tfckpt.names.optimizer_state import optimizer_nodes
 from tfckpt.porting.ledger import Plan, Weight
 from tfckpt_formats.core.object_graph import ObjectGraph
-from tfckpt_formats.graphs.keras_metadata import KerasObject
+from tfckpt_formats.keras_model.saved_model import KerasObject
 from tfckpt_formats.limits import require_within
 
 MAX_NESTING = 100
@@ -42,6 +42,7 @@ class Layer:
     knows_trainable: bool = False  # Whether its weights that are not trainable are known, and last.
     may_be_depthwise: bool = False  # Keras 3 calls a depthwise kernel `kernel`, like any other.
     scope: list[str] = field(default_factory=list)  # What its variables' names start with.
+    node: int | None = None  # Its place in the object graph.
 
     def parts(self) -> list[Layer]:
         return [*self.members, *self.attributes.values()]
@@ -105,6 +106,7 @@ class _Builder:
         require_within(depth, MAX_NESTING, f"{self._path}: the nesting of its layers")
         self._avoided.add(number)
         layer, members = self._described(number), self._members(number)
+        layer.node = number
         layer.members = [self.layer(at, depth + 1) for at in members if at not in self._avoided]
         edges = {
             _PUBLIC.sub("", edge): at

@@ -10,7 +10,6 @@ from functools import cache
 
 from tfckpt.porting.layers.tree import Layer
 from tfckpt.porting.ledger import Plan, Weight
-from tfckpt.porting.to_keras.paths import group_name
 from tfckpt.porting.to_keras.templates import Group
 from tfckpt.porting.to_keras.variables import (
     add_variables,
@@ -21,6 +20,7 @@ from tfckpt.porting.to_keras.variables import (
 )
 from tfckpt_formats.core.boxes import Shape
 from tfckpt_formats.errors import some_of
+from tfckpt_formats.keras_model.archive_weights import group_name
 
 
 class Matcher:

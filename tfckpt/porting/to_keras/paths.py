@@ -1,25 +1,14 @@
 """Where Keras 3 keeps each layer's variables, worked out from the classes in a SavedModel."""
 
-import re
-from collections import Counter
-
 from tfckpt.porting import spelling
 from tfckpt.porting.layers.tree import Layer
 from tfckpt.porting.ledger import Plan
 from tfckpt.porting.to_keras.variables import add_variables, note_order, own_variables
-
-_RENAMED = {"Model": "Functional", "SyncBatchNormalization": "BatchNormalization"}
-
-
-def group_name(class_name: str) -> str:
-    """`Conv2DTranspose` is `conv2d_transpose`, and `PReLU` is `p_re_lu`."""
-    letters = re.sub(r"\W", "", _RENAMED.get(class_name, class_name))
-    words = re.sub(r"(.)([A-Z][a-z]+)", r"\1_\2", letters)
-    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", words).lower()
+from tfckpt_formats.keras_model.archive_weights import group_names
 
 
-def place_by_class(plan: Plan, model: Layer) -> None:
-    _Placer(plan).place(model, "")
+def place_by_class(plan: Plan, model: Layer, path: str = "") -> None:
+    _Placer(plan).place(model, path)
 
 
 class _Placer:
@@ -52,11 +41,7 @@ class _Placer:
             self.place(attributes[edge], f"{path}/{edge}")
 
     def _place_listed(self, layers: list[Layer], path: str) -> None:
-        counts: Counter[str] = Counter()
-        for layer in layers:
-            name = "container" if layer.is_container else group_name(layer.class_name)
-            if name:
-                self.place(
-                    layer, f"{path}/{name}_{counts[name]}" if counts[name] else f"{path}/{name}"
-                )
-                counts[name] += 1
+        known = [layer for layer in layers if layer.is_container or layer.class_name]
+        classes = ("Container" if layer.is_container else layer.class_name for layer in known)
+        for layer, name in zip(known, group_names(classes), strict=True):
+            self.place(layer, f"{path}/{name}")
