@@ -103,7 +103,7 @@ def command(
 
 def _usual_signature(model: "Model", needed: bool) -> str | None:
     names = list(model.signatures)
-    usual = [name for name in ("serving_default", "default") if name in names]
+    usual = [name for name in ("serving_default", "default", "__call__") if name in names]
     if usual or len(names) == 1:
         return (usual or names)[0]
     if not needed:

@@ -1,6 +1,6 @@
 """`tfckpt signatures`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import click
@@ -15,10 +15,11 @@ _MOST_ENDS = 20  # Each is planned, and a training graph can have hundreds.
 @model_options
 @click.option("--nodes", is_flag=True, help="List every node that `run --fetch` can name.")
 def command(as_json: bool, nodes: bool, **options: Any) -> None:
-    """Show a model's inputs and outputs, and whether tfckpt runs every op that they need.
+    """Show a model's inputs and outputs, and whether they can be run.
 
     A graph without signatures is shown by its placeholders and the nodes that end it.
-    The exit status is 1 if a signature needs an op that is not supported.
+    The exit status is 1 if a signature needs an op that is not supported, or a variable, a
+    table or a file that is missing.
 
     \b
     Examples:
@@ -33,12 +34,13 @@ def command(as_json: bool, nodes: bool, **options: Any) -> None:
 
     signatures = {}
     for name, each in model.signatures.items():
-        unsupported = each.unsupported_ops()
+        unsupported, problems = each.unsupported_ops(), each.problems()
         signatures[name] = {
             "inputs": _described(each.inputs, each.tensor_names["inputs"]),
             "outputs": _described(each.outputs, each.tensor_names["outputs"]),
-            "supported": not unsupported,
+            "supported": not unsupported and not problems,
             "unsupported_ops": unsupported,
+            "problems": problems,
         }
     found: dict[str, Any] = {"path": model.path, "tags": model.tags, "signatures": signatures}
     if not signatures:
@@ -59,7 +61,9 @@ def _described(specs: Mapping[str, Any], tensors: Mapping[str, str]) -> dict[str
 
 def _print(found: dict[str, Any]) -> None:
     for name, signature in found["signatures"].items():
-        say(f"{name}: {_verdict(signature['unsupported_ops'])}", bold=True)
+        say(f"{name}: {_verdict(signature['unsupported_ops'], signature['problems'])}", bold=True)
+        for problem in signature["problems"]:
+            say(f"  {problem}")
         rows = _rows("input", signature["inputs"]) + _rows("output", signature["outputs"])
         print_table(("", "name", "dtype", "shape", "tensor"), rows)
     if not found["signatures"]:
@@ -70,8 +74,10 @@ def _print(found: dict[str, Any]) -> None:
         print_table(("", "node", "support"), ends)
 
 
-def _verdict(unsupported: list[str]) -> str:
-    return f"unsupported ops: {', '.join(unsupported)}" if unsupported else "every op is supported"
+def _verdict(unsupported: list[str], problems: Sequence[str] = ()) -> str:
+    if unsupported:
+        return f"unsupported ops: {', '.join(unsupported)}"
+    return "cannot be called" if problems else "every op is supported"
 
 
 def _rows(side: str, tensors: dict[str, Any]) -> list[tuple[str, ...]]:

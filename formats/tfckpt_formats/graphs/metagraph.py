@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from google.protobuf.message import DecodeError
 
@@ -13,7 +13,10 @@ from tfckpt_formats.encoding.protos import message_class
 from tfckpt_formats.errors import DataLossError
 from tfckpt_formats.graphs.constants import Constant, decode_shape
 from tfckpt_formats.graphs.graphdef import decode_graph
-from tfckpt_formats.graphs.structure import Graph, Ref, Shape, parse_ref
+from tfckpt_formats.graphs.saved_functions import expose_functions
+from tfckpt_formats.graphs.saved_objects import SavedObjects
+from tfckpt_formats.graphs.signature import Endpoint, SignatureDef
+from tfckpt_formats.graphs.structure import Graph, Ref, parse_ref
 
 _INIT_SIGNATURE = "__saved_model_init_op"
 _TRAIN_SIGNATURE = "__saved_model_train_op"
@@ -27,23 +30,6 @@ _INIT_COLLECTIONS = (
 _SPARSE_PARTS = ("indices", "values", "dense_shape")
 
 
-class Endpoint(NamedTuple):
-    """An input or output of a signature."""
-
-    tensor: Ref
-    dtype: dtypes.DType
-    shape: Shape
-
-
-@dataclass(frozen=True)
-class SignatureDef:
-    """A sparse or ragged tensor `x` is listed by its parts: `x/indices`, or `x/0`."""
-
-    inputs: Mapping[str, Endpoint]
-    outputs: Mapping[str, Endpoint]
-    defaults: Mapping[str, Constant] = field(default_factory=dict)
-
-
 @dataclass(frozen=True)
 class MetaGraph:
     graph: Graph
@@ -54,33 +40,38 @@ class MetaGraph:
     assets: Mapping[Ref, bytes] = field(default_factory=dict)  # Tensors to feed with these files.
     partitions: Mapping[str, tuple[str, str]] = field(default_factory=dict)  # Key and slice.
     trainable: frozenset[str] | None = None  # TF1: variable nodes, if the graph lists them.
-    frozen_objects: frozenset[int] = frozenset()  # TF2: variables that are not trainable, by id.
+    untrainable: frozenset[str] = frozenset()  # TF2: the keys of the other variables.
+    captured: Mapping[str, str] = field(default_factory=dict)  # TF2: keys, by variable node.
     object_based: bool = False
 
 
 def decode_metagraph(message: Any) -> MetaGraph:
-    collections, signatures = message.collection_def, message.signature_def
+    collections = message.collection_def
     trainable = _trainable(collections)  # First, since indexing a protobuf map adds the key.
     graph = decode_graph(message.graph_def)
     local = [parse_ref(v.initializer_name).node for v in _variables(collections["local_variables"])]
+    signatures = {
+        name: _decode_signature(message.signature_def[name])
+        for name in sorted(message.signature_def)
+        if name not in (_INIT_SIGNATURE, _TRAIN_SIGNATURE)
+    }
+    objects = SavedObjects(message.object_graph_def)
+    captures = list(objects.captures(graph))
+    if objects.traces and not signatures:
+        assets = [parse_ref(file.tensor_info.name) for file in message.asset_file_def]
+        graph, signatures, added = expose_functions(objects, graph, assets)
+        captures += added.items()
     return MetaGraph(
         graph=graph,
         tags=tuple(message.meta_info_def.tags),
-        signatures={
-            name: _decode_signature(signatures[name])
-            for name in sorted(signatures)
-            if name not in (_INIT_SIGNATURE, _TRAIN_SIGNATURE)
-        },
+        signatures=signatures,
         restore=parse_ref(message.saver_def.restore_op_name).node,
         initializers=(*_initializers(message), *filter(graph.nodes.__contains__, local)),
         assets=_assets(message),
         partitions=_partitions(collections["variables"]),
         trainable=trainable,
-        frozen_objects=frozenset(
-            place
-            for place, node in enumerate(message.object_graph_def.nodes)
-            if node.HasField("variable") and not node.variable.trainable
-        ),
+        untrainable=objects.untrainable_keys(),
+        captured={ref.node: objects.keys[at] for at, ref in captures if at in objects.keys},
         object_based=message.HasField("object_graph_def"),
     )
 

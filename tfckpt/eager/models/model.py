@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple, Self
 
@@ -11,6 +11,7 @@ from tfckpt.eager.core.as_tensor import as_tensor
 from tfckpt.eager.core.asset_files import Assets, confined_to
 from tfckpt.eager.core.limits import Limits, check_size, limited
 from tfckpt.eager.core.tensor import Tensor, wrap
+from tfckpt.eager.core.variable_buffer import Buffer
 from tfckpt.eager.core.variables import Variable
 from tfckpt.eager.errors import UnknownOpError
 from tfckpt.eager.graph.flatten import Work
@@ -20,6 +21,7 @@ from tfckpt.eager.graph.plan import Plan, Planner
 from tfckpt.eager.graph.resources import Resources
 from tfckpt.eager.models.feeds import Feed, Names
 from tfckpt.eager.models.initializers import Initializer
+from tfckpt.eager.models.problems import failure_of, missing_files, missing_values
 from tfckpt.eager.models.restore import Restorer
 from tfckpt.eager.opdef.specs import TensorSpec, describe
 from tfckpt_formats.core.checkpoint import Checkpoint, collector_paused
@@ -30,7 +32,8 @@ from tfckpt_formats.errors import (
     some_of,
     suggest,
 )
-from tfckpt_formats.graphs.metagraph import Endpoint, MetaGraph, SignatureDef
+from tfckpt_formats.graphs.metagraph import MetaGraph
+from tfckpt_formats.graphs.signature import Endpoint, SignatureDef
 from tfckpt_formats.graphs.structure import Ref
 from tfckpt_formats.storage import Location, PathLike, StorageOptions
 from tfckpt_formats.storage.forks import new_lock
@@ -90,10 +93,14 @@ class Model:
         self._calls: dict[object, _Call] = {}
         self._lock = new_lock()
         self.variables = Variables({}, None)
+        self._asset_names = list(content.assets.values())
+        self._variable_checks: dict[Buffer, Callable[[], None]] = {}
         restores: list[Work] = []
         if checkpoint:
             with self._working(), collector_paused():
-                self.variables, restores = Restorer(content, self._planner, checkpoint).bind()
+                restorer = Restorer(content, self._planner, checkpoint)
+                self.variables, restores = restorer.bind()
+                self._variable_checks = restorer.checks
         self._initializer = Initializer(
             self._planner, restores, content.initializers, self._constants
         )
@@ -260,7 +267,7 @@ class Model:
         plan = self._planner.plan(
             [feed.ref for feed in feeds],
             [ref if names.has_value(ref) else None for ref in refs],
-            [ref.node for ref in refs if not names.has_value(ref)],
+            [ref.node for ref in refs if not names.has_value(ref)] if refs else known.effects,
             self._constants,
         )
         initializers = self._initializer.plans_for(plan)
@@ -280,14 +287,32 @@ class Model:
             raise InvalidArgumentError(f"this needs a value for {some_of(call.unfed, 40)}")
         inputs = [feed.tensor(value) for feed, value in zip(call.feeds, values, strict=True)]
         if call.initializers:
-            with self._lock:
-                self._initializer.run(call.initializers)
-                call.initializers.clear()
+            self._initialize(call)
         results = call.plan(*inputs)
         for name, result in zip(fetches, results, strict=True):
             if result is DEAD:
                 raise InvalidArgumentError(f"{name!r} is in a branch that was not taken")
         return results
+
+    def _initialize(self, call: _Call) -> None:
+        with self._lock:
+            self._initializer.run(call.initializers)
+            call.initializers.clear()
+
+    def _problems(
+        self, fetches: Iterable[str], feeds: Iterable[str], signature: str | None = None
+    ) -> list[str]:
+        with self._working():
+            call = self._call(tuple(fetches), tuple(feeds), signature)
+            if call.unsupported:  # Its initializers may not run, so there is no telling.
+                return []
+            if call.unfed:
+                return [f"it needs a value for {some_of(call.unfed, 40)}, which it does not take"]
+            found = list(failure_of(lambda: self._initialize(call))) or [
+                *missing_values(call.plan, self._variable_checks),
+                *missing_files(call.plan, self._assets, self._asset_names),
+            ]
+        return list(dict.fromkeys(found))
 
 
 def locating(path: str, error: CheckpointError) -> CheckpointError:
@@ -332,6 +357,16 @@ class Signature:
             The ops' names, sorted.
         """
         return self._model.unsupported_ops(self.outputs, self.inputs, signature=self.name)
+
+    def problems(self) -> list[str]:
+        """Find what else would stop every call: a missing variable, table, asset or input.
+
+        The tables that a call needs are filled to tell, and no variable is read.
+
+        Returns:
+            A sentence for each. It is empty if there is none, or if some op is unsupported.
+        """
+        return self._model._problems(self.outputs, self.inputs, self.name)
 
     def __call__(self, /, *only: Any, **inputs: Any) -> dict[str, Tensor]:
         """Run the function.

@@ -2,19 +2,20 @@
 
 That op is read and not run: each assignment of a restored tensor tells which key, and which box of
 it, a variable has. Values are then fetched at first use. What else the op does, such as filling a
-table, is left over for `initializing`.
+table, is left over for initializers.py. A TF2 function may take a variable through a node that the
+restore op never fills; the model's object graph gives the key of such a node.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
 from tfckpt.eager.checkpoint_variables import Variables
 from tfckpt.eager.core.limits import check_size
-from tfckpt.eager.core.tensor import Tensor, wrap
+from tfckpt.eager.core.tensor import Tensor, unwrap, wrap
 from tfckpt.eager.core.variable_buffer import Buffer
 from tfckpt.eager.core.variables import Variable
 from tfckpt.eager.graph.flatten import Edge, Flattener, Work
@@ -49,11 +50,14 @@ class Restorer:
         self._model, self._planner, self._checkpoint = model, planner, checkpoint
         self._variables: dict[str, Variable] = {}
         self._lists: dict[Work, list[str]] = {}
-        self._objects: dict[str, tuple[int, str]] = {}  # Each key's node and variable name.
+        self._bound: set[str] = set()  # Nodes.
+        # Each raises what a variable's first read would, as far as that is known beforehand.
+        self.checks: dict[Buffer, Callable[[], None]] = {}
+        self._own_names: dict[str, str] = {}  # By key.
         if model.object_based and (objects := checkpoint.object_graph):
-            self._objects = {
-                attribute.key: (number, attribute.full_name)
-                for number, node in enumerate(objects.nodes)
+            self._own_names = {
+                attribute.key: attribute.full_name
+                for node in objects.nodes
                 for attribute in node.attributes
             }
 
@@ -62,12 +66,15 @@ class Restorer:
         nodes = self._model.graph.nodes
         restore = self._model.restore or (_USUAL_RESTORE if _USUAL_RESTORE in nodes else "")
         rest = self._follow(restore) if restore else self._by_name()
+        for name, key in self._model.captured.items():
+            if name not in self._bound and name in nodes and nodes[name].op in VARIABLES:
+                self._bind(Work(name, nodes[name].op, nodes[name].attrs), _Wanted(key, ""))
         return Variables(dict(sorted(self._variables.items())), self._checkpoint), rest
 
     def _by_name(self) -> list[Work]:
         """With no saver in the graph, as in a TF1 Hub module, a variable's name is its key."""
         for node in self._model.graph.nodes.values():
-            if node.op in VARIABLES:
+            if node.op in VARIABLES and node.name not in self._model.captured:
                 wanted = _Wanted(*self._model.partitions.get(node.name, (node.name, "")))
                 self._bind(Work(node.name, "VariableV2", node.attrs), wanted)
         return []
@@ -120,6 +127,7 @@ class Restorer:
         return [wrap(stored.read(_box(wanted, stored)), stored.dtype)]
 
     def _bind(self, work: Work, wanted: _Wanted, exact: bool = True) -> None:
+        self._bound.add(work.name)
         dtype = declared_dtype(work)
         shape = declared_shape(work.attrs, self._model.graph.producer) if exact else None
         try:
@@ -133,24 +141,26 @@ class Restorer:
                 )
         except CheckpointError as error:
             # No harm if nothing uses it, as when an optimizer's state was stripped.
-            self._planner.resources.bind(work, Buffer(dtype, work.name, partial(_raise, error)))
+            lacking = Buffer(dtype, work.name, partial(_raise, error))
+            self._planner.resources.bind(work, lacking)
+            self.checks[lacking] = partial(_raise, error)
             return
         if not dtype.is_numpy_compatible:
             return
         if wanted.key not in self._variables:
             self._variables[wanted.key] = self._variable(work, stored)
+            self.checks[unwrap(self._variables[wanted.key].handle)] = stored.check
         whole = self._variables[wanted.key]
         self._planner.resources.bind(work, whole if box.shape == whole.shape else Part(whole, box))
 
     def _variable(self, work: Work, stored: StoredTensor) -> Variable:
-        number, name = self._objects.get(stored.name, (None, ""))
         trainable = self._model.trainable is None or work.name in self._model.trainable
         return Variable.deferred(
             stored.read,
             stored.shape,
             stored.dtype,
-            name=name or stored.name,
-            trainable=trainable and number not in self._model.frozen_objects,
+            name=self._own_names.get(stored.name) or stored.name,
+            trainable=trainable and stored.name not in self._model.untrainable,
             origin=(self._checkpoint, stored.name),
         )
 
