@@ -14,7 +14,6 @@ from tfckpt_formats.discovery.locate import (
     locate,
 )
 from tfckpt_formats.discovery.state_file import STATE_FILE, State, encode_state, read_state
-from tfckpt_formats.errors import CheckpointWarning
 from tfckpt_formats.storage import Location
 
 
@@ -95,9 +94,7 @@ def _delete(found: Found, sync: bool) -> None:
         try:
             staging.require_replaceable(names)
         except OSError as error:  # The save itself has succeeded.
-            warnings.warn(
-                f"{prefix}: not deleted: {error.strerror}.", CheckpointWarning, stacklevel=2
-            )
+            warnings.warn(f"{prefix}: not deleted: {error.strerror}.", stacklevel=2)
             return
         for name in names:
             staging.remove(name)

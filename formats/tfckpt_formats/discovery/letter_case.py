@@ -9,9 +9,9 @@ from contextlib import suppress
 
 from tfckpt_formats.errors import StorageError
 from tfckpt_formats.storage import Location
-from tfckpt_formats.v1 import SHARD_NAME, shard_pattern
 from tfckpt_formats.v2 import INDEX_SUFFIX
 
+_ANY_SHARD = "?????"
 _AFTER_NAME = re.compile(r"|\.index(\.json)?|-\d{5}-of-\d{5}")
 
 
@@ -20,9 +20,10 @@ def as_stored(path: Location) -> Location:
     name = path.name
     if not path.is_local or name.swapcase() == name:
         return path
-    if (shards := SHARD_NAME.fullmatch(name)) and name.count("?"):
-        stem = as_stored(path.sibling(shards["stem"])).name
-        return _renamed(path, shard_pattern(stem, int(shards["count"])))
+    if name.count(_ANY_SHARD) == 1:
+        at = name.index(_ANY_SHARD)
+        first = as_stored(path.sibling(name.replace(_ANY_SHARD, "00000"))).name
+        return _renamed(path, first[:at] + _ANY_SHARD + first[at + len(_ANY_SHARD) :])
     with suppress(StorageError):
         if not _case_plainly_counts(path):
             listed = path.parent.names()

@@ -12,6 +12,7 @@ from tfckpt_formats.core.checkpoint import Checkpoint
 from tfckpt_formats.core.foreign import foreign_format
 from tfckpt_formats.core.threads import parallel_map
 from tfckpt_formats.discovery.graph_beside import GraphBeside
+from tfckpt_formats.discovery.letter_case import as_stored
 from tfckpt_formats.discovery.state_file import STATE_FILE, read_state
 from tfckpt_formats.errors import (
     DataLossError,
@@ -101,6 +102,7 @@ def locate(path: Location) -> Found:
     """The checkpoint that a path means. Literal meanings come before patterns."""
     if path.is_local and not path.path:
         raise InvalidArgumentError("the path is empty. For the current folder, give '.'")
+    path = as_stored(path)
     names_folder = path.path.endswith("/") and not path.path.endswith("./")
     if not names_folder and path.plus(INDEX_SUFFIX).is_file():
         return Found(path, "v2")

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from tfckpt_formats.errors import CheckpointWarning
 from tfckpt_formats.storage.syncing import UNSUPPORTED
 
 _holders: dict[Path, int] = {}  # The thread that holds each lock: waiting for itself would hang.
@@ -78,7 +77,6 @@ else:
                 raise
             warnings.warn(
                 f"{folder}: this file system has no locks, so give each path one writer at a time.",
-                CheckpointWarning,
                 stacklevel=1,
             )
             return False

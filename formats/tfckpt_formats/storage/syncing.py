@@ -6,8 +6,6 @@ import sys
 import warnings
 from pathlib import Path
 
-from tfckpt_formats.errors import CheckpointWarning
-
 # How FAT, network, cluster and FUSE file systems say that they lack a call. 524 is the kernel's
 # own ENOTSUPP, which NFS and Cray's DVS let through.
 UNSUPPORTED = {errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOTTY, 524}
@@ -55,6 +53,5 @@ def _sync(descriptor: int) -> None:
 def _warn(folder: Path, what: str) -> None:
     warnings.warn(
         f"{folder}: this file system cannot sync {what}, so a power cut may lose this write.",
-        CheckpointWarning,
         stacklevel=1,  # Python then shows it once for a folder, and not for each step.
     )

@@ -14,6 +14,7 @@ from tfckpt_formats.faults import Fault, MalformedError
 from tfckpt_formats.interchange.common.contents import Contents
 from tfckpt_formats.interchange.common.unpack import unpack
 from tfckpt_formats.storage import File, Location
+from tfckpt_formats.storage.local import LocalLocation
 
 # Lists a file. The flag says whether reads are to be checksummed.
 Lister: TypeAlias = Callable[[File, bool], Contents]
@@ -60,7 +61,8 @@ def _stand_in_fingerprint(location: Location, file: File) -> int:
     """With no checksums, two steps of one run have the same header. So look at more than that."""
     written = 0
     with suppress(FileNotFoundError):  # A writer has removed it, and the open file is still whole.
-        written = os.stat(str(location)).st_mtime_ns if location.is_local else 0
+        if isinstance(location, LocalLocation):
+            written = os.stat(location.system_path).st_mtime_ns
     crc = zlib.crc32(f"{file.size} {written}".encode())
     size = min(file.size, _SAMPLE_BYTES)
     for offset in sorted({0, (file.size - size) // 2, file.size - size}):

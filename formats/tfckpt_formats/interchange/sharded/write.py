@@ -10,7 +10,7 @@ import json
 import posixpath
 import re
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import count
 from typing import BinaryIO, TypeAlias
@@ -105,7 +105,9 @@ def _staged_index(target: Location, staging: Staging, shards: Mapping[str, Packe
 def _publish_single(target: Location, staging: Staging, file: StagedFile) -> None:
     index = index_file(target)
     had_index = index.is_file()
-    claimed = staging.claim(shards_in_use(target) if had_index else [])
+    old = shards_in_use(target) if had_index else []
+    staging.require_replaceable([target.name, index.name, *_own_shards(target, old)])
+    claimed = staging.claim(old)
     staging.publish(file, target.name)
     if had_index:
         staging.barrier()
@@ -127,6 +129,8 @@ def _publish_shards(
     old, new = shards_in_use(target), shard_names(target, len(shards))
     spare = [] if set(old).isdisjoint(new) else _spare_names(target, len(shards))
     index = index_of(new)
+    entrances = single_file(target).name, index_file(target).name
+    staging.require_replaceable([*entrances, *_own_shards(target, old), *new])
     claimed = staging.claim([*old, *new, *spare])
     if spare and all(map(staging.link, staged, spare)):
         switch_to(index_of(spare))
@@ -157,10 +161,13 @@ def _spare_names(target: Location, shard_count: int) -> list[str]:
     return next(names for names in options if present.isdisjoint(names))
 
 
-def _remove_shards(target: Location, staging: Staging, names: set[str]) -> None:
+def _own_shards(target: Location, names: Iterable[str]) -> list[str]:
     """Only what is named like a shard of this path: the old index may come from a stranger."""
     stem, suffix = map(re.escape, posixpath.splitext(single_file(target).name))
-    for name in sorted(names):
-        if re.fullmatch(rf"{stem}-\d+-of-\d+{suffix}", name):
-            staging.remove(name)
+    return sorted(name for name in names if re.fullmatch(rf"{stem}-\d+-of-\d+{suffix}", name))
+
+
+def _remove_shards(target: Location, staging: Staging, names: set[str]) -> None:
+    for name in _own_shards(target, names):
+        staging.remove(name)
     staging.release()
