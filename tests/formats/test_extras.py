@@ -181,3 +181,14 @@ def test_keras_finds_renamed_layers_by_name(tf_keras, tmp_path):
         new.set_weights([weight * 0 for weight in new.get_weights()])
         new.load_weights(done.path, by_name=by_name)
         np.testing.assert_array_equal(new.get_weights()[0], old.get_weights()[0])
+
+
+def test_what_no_format_keeps_is_named(tmp_path):
+    np.savez(tmp_path / "a.npz", words=np.array(["é"]))
+    assert (
+        "text type of 'words.npy'"
+        in tfckpt.convert(tmp_path / "a.npz", tmp_path / "b.npz").notes[0]
+    )
+    with h5py.File(tmp_path / "a.h5", "w", userblock_size=512) as file:
+        file["w"] = ONES
+    assert "user block" in tfckpt.convert(tmp_path / "a.h5", tmp_path / "b.h5").notes[0]

@@ -32,10 +32,11 @@ class ModelFiles:
         self._new_meta = Found(target, format.name).meta
         self._copied: Location | None = None
         self._lost: list[str] = []
-        for source in checkpoint.extras:
-            if isinstance(source, GraphBeside):
-                with suppress(CheckpointError):  # A store may show only the checkpoint itself.
-                    self._settle(source)
+        self._is_settled = False  # The new checkpoint has a `.meta` from one of its sources.
+        sources = [extra for extra in checkpoint.extras if isinstance(extra, GraphBeside)]
+        for source in sorted(sources, key=lambda each: not _is_same(each.meta, self._new_meta)):
+            with suppress(CheckpointError):  # A store may show only the checkpoint itself.
+                self._settle(source)
 
     def _settle(self, source: GraphBeside) -> None:
         if (folder := _saved_model_at(source.prefix)) and not _saved_model_at(self._target):
@@ -45,9 +46,11 @@ class ModelFiles:
                 f"the graph of the SavedModel {folder}{also}. To edit it as a model, copy its "
                 "folder and convert the copy in place"
             )
-        if not source.meta.is_file() or _is_same(source.meta, self._new_meta):
+        if not source.meta.is_file():
             return
-        if not self._format.is_tensorflow or self._copied:
+        if _is_same(source.meta, self._new_meta):
+            self._is_settled = True
+        elif not self._format.is_tensorflow or self._is_settled:
             self._lost.append(f"the graph in {source.meta}")
         elif changed := unrestorable(source.tensors, self._checkpoint):
             self._lost.append(
@@ -56,7 +59,7 @@ class ModelFiles:
         elif self._new_meta.is_file() and not self._format.writer().occupied(self._target):
             self._lost.append(f"the graph in {source.meta}, since {self._new_meta} exists")
         else:
-            self._copied = source.meta
+            self._copied, self._is_settled = source.meta, True
 
     def notes(self) -> list[str]:
         notes = not_kept(*self._lost)

@@ -19,14 +19,14 @@ from numpy.lib import format as npy
 from tfckpt_formats import dtypes, limits
 from tfckpt_formats.core.boxes import Box, Shape
 from tfckpt_formats.core.checkpoint import Checkpoint, is_bookkeeping
-from tfckpt_formats.core.extras import Extra
+from tfckpt_formats.core.extras import Extra, NotKept
 from tfckpt_formats.core.file_slice import require_range
 from tfckpt_formats.core.process_state import warnings_ignored
 from tfckpt_formats.core.read_plan import Array, bytes_of
 from tfckpt_formats.core.slices import CHUNK_BYTES, DecodedSlice, StoredSlice, array_chunks
 from tfckpt_formats.core.stored_tensor import StoredTensor
 from tfckpt_formats.core.threads import parallel_map
-from tfckpt_formats.errors import CheckpointError, LimitError, UnsupportedError
+from tfckpt_formats.errors import CheckpointError, LimitError, UnsupportedError, some_of
 from tfckpt_formats.faults import Fault, MalformedError
 from tfckpt_formats.interchange import MANIFEST_NAME
 from tfckpt_formats.interchange.common.contents import (
@@ -93,7 +93,9 @@ def contents(file: File, verify: bool) -> Contents:
     if listed and not npys:
         raise UnsupportedError(f"{file.path}: this zip archive holds no .npy arrays. Unpack it.")
     others = NpzMembers.among([member for member in listed if not member.name.endswith(_SUFFIX)])
-    return Contents(arrays, manifest, fingerprint(listed), others)
+    texts = [m.name for m, header in zip(npys, headers, strict=True) if header.dtype.kind == "U"]
+    as_bytes = [NotKept(f"the text type of {some_of(texts)}, now UTF-8 bytes")] if texts else []
+    return Contents(arrays, manifest, fingerprint(listed), (*others, *as_bytes))
 
 
 def _header(member: Member) -> _Header:

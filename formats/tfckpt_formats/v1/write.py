@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from tfckpt_formats import limits
+from tfckpt_formats.core.boxes import Box
 from tfckpt_formats.core.checkpoint import Checkpoint
 from tfckpt_formats.core.sharding import Shard, placed_slices
 from tfckpt_formats.core.slice_messages import (
@@ -16,7 +17,7 @@ from tfckpt_formats.core.slice_messages import (
     slice_key,
 )
 from tfckpt_formats.core.slices import StoredSlice
-from tfckpt_formats.core.stored_tensor import StoredTensor
+from tfckpt_formats.core.stored_tensor import StoredTensor, WindowSlice
 from tfckpt_formats.encoding import wire
 from tfckpt_formats.errors import UnsupportedError, option
 from tfckpt_formats.registry import Output
@@ -70,6 +71,7 @@ def write(checkpoint: Checkpoint, output: Output) -> Location:
     if checkpoint.format != "v1" and not is_pattern:
         # TensorFlow opens V1 shards only by a pattern, and so not by the path that was asked for.
         checkpoint = replace(checkpoint, shard_count=1)
+    checkpoint = checkpoint.holding(map(_without_empty_slices, checkpoint.tensors.values()))
     shards = placed_slices(checkpoint, output.max_shard_size)
     numbered = len(shards) > 1 or is_pattern
     names = [shard_name(stem.name, n, len(shards)) for n in range(len(shards))]
@@ -102,6 +104,15 @@ def write(checkpoint: Checkpoint, output: Output) -> Location:
             staging.remove(name)
     staging.release()
     return stem.sibling(shard_pattern(stem.name, len(shards))) if numbered else stem
+
+
+def _without_empty_slices(tensor: StoredTensor) -> StoredTensor:
+    """TensorFlow refuses a whole file for one slice of length 0. An empty tensor can be whole."""
+    if not tensor.partitioned or (tensor.size and all(part.box.size for part in tensor.slices)):
+        return tensor
+    slices = [part for part in tensor.slices if part.box.size]
+    whole = WindowSlice(tensor, Box.whole(tensor.shape))
+    return StoredTensor(tensor.name, tensor.dtype, tensor.shape, slices or [whole], tensor.path)
 
 
 def _write_file(shard: Shard, output: Output, name: str) -> StagedFile:

@@ -38,6 +38,15 @@ def test_a_meta_is_replaced_only_with_its_checkpoint(samples, tmp_path):
     assert meta.read_bytes() == (samples / "v2/model.ckpt-300.meta").read_bytes()
 
 
+def test_a_merge_in_place_keeps_its_own_meta(tmp_path):
+    for name in "ab":
+        tfckpt.save(tmp_path / name, {name: 1.0})
+        (tmp_path / f"{name}.meta").write_text(name)
+    both = tfckpt.merge([tmp_path / "b", tmp_path / "a"])
+    (note,) = tfckpt.convert(both, tmp_path / "a", force=True).notes
+    assert ("b.meta" in note, (tmp_path / "a.meta").read_text()) == (True, "a")
+
+
 def test_a_saved_models_graph_and_assets_are_named(samples, tmp_path):
     folder = shutil.copytree(samples / "saved_model", tmp_path / "model")
     (folder / "assets").mkdir(exist_ok=True)

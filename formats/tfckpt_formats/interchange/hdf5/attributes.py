@@ -162,6 +162,7 @@ class AttributeFinder:
         self._datasets: set[str] = set()
         self._link_counts: dict[str, int] = {}
         self._references: list[str] = []
+        self._has_user_block = bool(root.userblock_size)
         self.see("", root["/"].id)
 
     def see(self, path: str, node: Any) -> None:
@@ -184,7 +185,7 @@ class AttributeFinder:
         paths = [*self._datasets, *self._link_counts]
         filled = {"", *(group for path in self._datasets for group in groups_of(path))}
         seen = Counter(path.rpartition("/")[0] for path in paths if path)
-        lost = []
+        lost = ["the user block at the start of the HDF5 file"] if self._has_user_block else []
         if self._references:
             names = some_of(dict.fromkeys(self._references))
             lost.append(f"the HDF5 attributes {names}, which make sense only in their own file")

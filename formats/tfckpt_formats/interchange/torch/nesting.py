@@ -1,7 +1,7 @@
 """What a PyTorch file holds besides tensors: its dicts and lists, and values such as the epoch."""
 
-from collections import OrderedDict, defaultdict
-from collections.abc import Collection, Mapping
+from collections import Counter, OrderedDict, defaultdict
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from types import ModuleType
 from typing import Any, NamedTuple, Self
@@ -12,6 +12,7 @@ from tfckpt_formats.errors import some_of
 from tfckpt_formats.interchange import MANIFEST_NAME
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, bytearray)
+_MOST_VERSION_FIELDS = 16
 
 
 class _Place(NamedTuple):
@@ -39,13 +40,21 @@ class Nesting(Extra):
     dict_starts: set[str] = field(default_factory=set)
     has_versions: bool = False
     views: dict[tuple[Any, ...], str] = field(default_factory=dict, compare=False)
+    _judged: dict[tuple[Any, int], Any] = field(default_factory=dict)
 
     @classmethod
     def of(cls, torch: ModuleType, root: Any) -> Self:
         """The reader has bounded the depth of `root`, and the number of its items."""
         nesting = cls()
         nesting.root = nesting._outline(torch, root, None)
+        nesting._judged.clear()
         return nesting
+
+    def _once(self, judge: Callable[[Any], Any], value: Any) -> Any:
+        """A pickle can name one large set a million times."""
+        if (judge, id(value)) not in self._judged:
+            self._judged[judge, id(value)] = judge(value)
+        return self._judged[judge, id(value)]
 
     def _outline(self, torch: ModuleType, value: Any, name: str | None) -> Any:
         if isinstance(value, torch.Tensor):
@@ -53,7 +62,8 @@ class Nesting(Extra):
             first = self.views.setdefault(_view(torch, value), name)
             return _Place(name, isinstance(value, torch.nn.Parameter), value.requires_grad, first)
         if not isinstance(value, dict | list | tuple):
-            if _is_plain(value) or isinstance(value, torch.dtype | torch.device):
+            is_simple = isinstance(value, (*_PLAIN, torch.dtype, torch.device))
+            if is_simple or self._once(_is_plain, value):
                 self.values[str(name)] = value
                 return value
             self.lost.append(str(name))
@@ -67,9 +77,11 @@ class Nesting(Extra):
         for key, item in dict.items(value) if isinstance(value, dict) else enumerate(value):
             outline = self._outline(torch, item, f"{start}{key}")
             items[key if _is_plain(key) else str(key)] = outline
-        versions = _versions(value)
+        versions = self._once(_versions, getattr(value, "_metadata", None))
         self.has_versions |= bool(versions)
-        return _Container(type(value), start, items, versions)
+        kinds = (OrderedDict, Counter, dict, list, torch.Size, tuple)
+        kind = next(kind for kind in kinds if isinstance(value, kind))
+        return _Container(kind, start, items, versions)
 
     @property
     def _is_flat(self) -> bool:
@@ -162,8 +174,8 @@ class Nesting(Extra):
                 left |= {n.removeprefix(outline.start): _Place(n, False, False) for n in added}
                 left = dict(sorted(left.items(), key=lambda pair: rank_of(pair[1])))
             made = outline.kind({key: filled(item) for key, item in left.items()})
-            if outline.versions:
-                made._metadata = OrderedDict(outline.versions)
+            if outline.versions and outline.kind is not dict:
+                made._metadata = outline.versions
             return made
 
         def rank_of(item: Any) -> int:
@@ -201,12 +213,12 @@ def _is_plain(value: Any) -> bool:
     return isinstance(value, _PLAIN)
 
 
-def _versions(container: Any) -> dict[str, Any]:
+def _versions(found: Any) -> dict[str, Any]:
     """`Module.state_dict` leaves `{"fc": {"version": 1}, ...}`, which tells it how to load."""
-    found = getattr(container, "_metadata", None)
     return {
         module: entry
         for module, entry in (found.items() if isinstance(found, dict) else ())
         if isinstance(module, str) and module != MANIFEST_NAME
-        if isinstance(entry, dict) and all(map(_is_plain, entry.items()))
+        if isinstance(entry, dict) and len(entry) <= _MOST_VERSION_FIELDS
+        if all(map(_is_plain, entry.items()))
     }
