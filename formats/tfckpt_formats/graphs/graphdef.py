@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
@@ -70,6 +70,9 @@ class _Attributes(Mapping[str, Any]):
     def __iter__(self) -> Iterator[str]:
         return (name for name in self._messages if not name.startswith("_"))
 
+    def __contains__(self, name: object) -> bool:
+        return name in self._messages
+
     def __len__(self) -> int:
         return sum(1 for _ in self)
 
@@ -125,15 +128,19 @@ def _decode_attribute(message: Any) -> Any:
 
 
 def encode_graph(graph: Graph) -> bytes:
-    """A binary GraphDef. Attributes are as `decode_graph` gives them, with arrays for tensors."""
     message = message_class("GraphDef")()
-    message.versions.producer = graph.producer
-    for node in graph.nodes.values():
-        _encode_node(node, message.node.add(), lambda ref: f"{ref.node}:{ref.position}")
-    for function in graph.functions.values():
-        _encode_function(function, message.library.function.add())
+    encode_graph_into(graph, message)
     encoded: bytes = message.SerializeToString(deterministic=True)
     return encoded
+
+
+def encode_graph_into(graph: Graph, message: Any) -> None:
+    """Attributes are as `decode_graph` gives them. A tensor may also be an array."""
+    message.versions.producer = graph.producer
+    for node in graph.nodes.values():
+        _encode_node(node, message.node.add(), lambda ref: str(ref).removesuffix(":0"))
+    for function in graph.functions.values():
+        _encode_function(function, message.library.function.add())
 
 
 def _encode_function(function: Function, message: Any) -> None:
@@ -158,8 +165,18 @@ def _encode_function(function: Function, message: Any) -> None:
 def _encode_node(node: Node, message: Any, spell: Callable[[Any], str]) -> None:
     message.name, message.op = node.name, node.op
     message.input.extend([*map(spell, node.inputs), *(f"^{name}" for name in node.controls)])
-    for name, value in node.attrs.items():
-        _encode_attribute(value, message.attr[name])
+    for name in node.attrs:
+        if (stored := _as_stored(node.attrs, name)) is None:
+            _encode_attribute(node.attrs[name], message.attr[name])
+        else:
+            message.attr[name].CopyFrom(stored)
+
+
+def _as_stored(attrs: Mapping[str, Any], name: str) -> Any:
+    """An attribute's own message, unless a ChainMap overrides it. Decoding loses its exact type."""
+    while isinstance(attrs, ChainMap):
+        attrs = next(layer for layer in attrs.maps if name in layer)
+    return attrs._messages[name] if isinstance(attrs, _Attributes) else None
 
 
 class ShapeAttribute:
@@ -183,6 +200,8 @@ def _encode_attribute(value: Any, message: Any) -> None:
             part("func").name = item
         elif isinstance(item, ShapeAttribute):
             encode_shape(item.shape, part("shape"))
+        elif isinstance(item, Constant):
+            part("tensor").CopyFrom(item._message)
         elif not (plain := _plain_field(item)):
             encode_tensor(item, part("tensor"))
         elif listed:

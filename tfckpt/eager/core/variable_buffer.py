@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 class Buffer:
     """The current value of one variable. `read`, if given, fetches it at first use."""
 
-    __slots__ = ("_read", "_shared", "_value", "dtype", "lock", "name", "stored")
+    __slots__ = ("_read", "_shared", "_value", "assignments", "dtype", "lock", "name", "stored")
 
     def __init__(self, dtype: DType, name: str, read: Callable[[], Array] | None = None) -> None:
         self.dtype = dtype
@@ -32,6 +32,7 @@ class Buffer:
         self._read = read
         self._value: Array | None = None
         self._shared = True
+        self.assignments = 0  # Tells whoever keeps a copy that it is out of date.
 
     def __reduce__(self) -> tuple[Any, ...]:
         value = self.share(self.dtype) if self.initialized else None
@@ -52,7 +53,7 @@ class Buffer:
         if self._value is None:
             if self._read is None:
                 raise ValueError(f"the variable {self.name!r} has no value yet")
-            self.replace(np.asarray(self._read(), dtype.numpy))
+            self._hold(np.asarray(self._read(), dtype.numpy))
         assert self._value is not None
         return self._value
 
@@ -65,12 +66,17 @@ class Buffer:
     def own(self, dtype: DType) -> Array:
         """The value, to be written to while the lock is held."""
         value = self.borrow(dtype)
+        self.assignments += 1
         if self._shared:
             value = self._value = value.copy()
             self._shared = False
         return value
 
     def replace(self, value: Array | None) -> None:
+        self.assignments += 1
+        self._hold(value)
+
+    def _hold(self, value: Array | None) -> None:
         with self.lock:
             self._value, self._shared = value, True
             self._read = self.stored = None

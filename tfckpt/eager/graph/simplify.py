@@ -99,6 +99,13 @@ class Simplifier:
         value, gates = self._use(edge)
         return self._gated(edge[0], value, gates)
 
+    def is_alive(self, work: Work) -> bool:
+        """False if constants rule out the branch that it is in."""
+        return self._outcomes[work] is not None
+
+    def is_dead(self, edge: Edge) -> bool:
+        return self._use(edge)[0] is _DEAD
+
     def effects(self, roots: Iterable[Work]) -> list[Task]:
         """The tasks that must run for these works even if nothing takes their values."""
         seen = dict.fromkeys(roots)
