@@ -71,6 +71,9 @@ def test_ls_notes_a_missing_data_file(cli):
         "report v2 -o v2/checkpoint",
         "report v2.zip -o v2.zip",
         "report s.safetensors -o s-00002-of-00002.safetensors",
+        "convert m.safetensors m.safetensors --format npz",
+        "convert m.safetensors m.safetensors --format v2",
+        "convert s.safetensors s-00002-of-00002.safetensors --format npz",
         "port m.safetensors m.safetensors --to torch --format npz",
         "run v2 --fetch embedding/part_0 -o v2/model.ckpt-300",
     ],
@@ -201,3 +204,43 @@ def test_a_state_file_that_is_passed_over_is_mentioned(tmp_path):
     assert "byte order mark" in tfckpt.load_checkpoint("run").notes[0]
     state.write_text(f"model_checkpoint_path: {str(tmp_path / 'run' / 'renamed')!r}")
     assert tfckpt.load_checkpoint("run").notes == []
+
+
+def test_a_conversion_says_that_the_state_file_was_left_as_it_was(tf, tmp_path):
+    assert tfckpt.convert(WEIGHTS, "run/m-1").notes == []
+    assert "still names 'm-1'" in tfckpt.convert(WEIGHTS, "run/m-2").notes[0]
+    assert tfckpt.convert(WEIGHTS, "run/m-3", update_state=True).notes == []
+    (note,) = tfckpt.convert("run", "run", format="v1", max_shard_size=500, force=True).notes
+    mend(tmp_path / "run", note)
+    assert tf.train.latest_checkpoint("run").endswith("m-3-?????-of-00002")
+
+
+@pytest.mark.parametrize("name", ["w.msgpack", "w.PARAMS", "w.mat", "w.pdparams"])
+def test_another_formats_suffix_gets_a_note(name):
+    assert "is a TensorFlow V2 checkpoint" in tfckpt.convert(WEIGHTS, f"a/{name}").notes[0]
+    assert tfckpt.convert(WEIGHTS, f"b/{name}", format="v2").notes == []
+    with pytest.warns(tfckpt.CheckpointWarning, match="V2"):
+        tfckpt.save(f"c/{name}", WEIGHTS)
+
+
+@pytest.mark.parametrize("name", ["m", "m.ckpt", "m.ckpt-300", "m.tf", "loss-0.25", "m.v2"])
+def test_a_usual_prefix_gets_none(name):
+    assert tfckpt.convert(WEIGHTS, name).notes == []
+
+
+@pytest.mark.parametrize(
+    ("value", "dtype", "harm"),
+    [
+        (0.3, "int8", "makes zeros"),
+        (1e-9, "float16", "makes zeros"),
+        (1e-4, "float8_e4m3fn", "makes zeros"),
+        (2.5, "int32", "drops the fractions"),
+        (300.0, "int32", None),
+        (1e-9, "bfloat16", None),
+        (0.3, "float16", None),
+    ],
+)
+def test_a_cast_that_loses_the_values_gets_a_note(value, dtype, harm):
+    source = {"w": np.full(8, value, "float32")}
+    notes = tfckpt.convert(source, "m", cast=dtype, dry_run=True).notes
+    assert [harm in note and "'w'" in note for note in notes] == ([True] if harm else [])

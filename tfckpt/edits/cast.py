@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, TypeAlias
 
@@ -16,12 +17,16 @@ from tfckpt_formats.core.checkpoint import Checkpoint
 from tfckpt_formats.core.read_plan import Array
 from tfckpt_formats.core.slices import CHUNK_BYTES, ComputedSlice, StoredSlice
 from tfckpt_formats.core.stored_tensor import StoredTensor
+from tfckpt_formats.core.threads import parallel_map
 from tfckpt_formats.dtypes import DType, as_dtype
 from tfckpt_formats.errors import InvalidArgumentError, option, some_of
 from tfckpt_formats.storage import StorageOptions
 
 # One dtype for all floats, or a dtype by glob; the glob None also means all floats.
 Casts: TypeAlias = str | DType | type | np.dtype[Any] | Mapping[Any, Any]
+
+_MOST_SAMPLED = 64  # Tensors, and bytes of each.
+_SAMPLE_BYTES = 16 << 10
 
 
 def cast(
@@ -159,3 +164,39 @@ def _within_integers(values: Array, dtype: DType) -> bool:
     exact = values if values.dtype.kind in "iu" else values.astype(np.float64)
     # As Python numbers, which compare exactly. NaN fails both.
     return bool(int(limits.min) - 1 < exact.min().item() and exact.max().item() < limits.max + 1)
+
+
+def notes_on_casts(pairs: Sequence[tuple[StoredTensor, StoredTensor]]) -> list[str]:
+    """Whether casts turn values into zeros, or drop fractions. It looks at a sample of the values.
+
+    Each pair is a tensor before the edits and after them.
+    """
+    coarser = [(old, new.dtype) for old, new in pairs if old.size and _is_coarser(new.dtype, old)]
+    sampled = coarser[:: 1 + len(coarser) // _MOST_SAMPLED]
+    harms = parallel_map(lambda pair: _harm(*pair), sampled)
+    harmed = defaultdict(list)
+    for (old, dtype), harm in zip(sampled, harms, strict=True):
+        if harm:
+            harmed[dtype.name, harm].append(old.name)
+    return [
+        f"The cast to {dtype} {harm} {some_of(names, 3)}. A cast does not rescale values, as "
+        "quantizing does; bfloat16 halves the size and keeps their range."
+        for (dtype, harm), names in harmed.items()
+    ]
+
+
+def _is_coarser(dtype: DType, old: StoredTensor) -> bool:
+    if dtype is old.dtype or not old.dtype.is_floating or dtype.is_complex:
+        return False
+    return not dtype.is_floating or dtype.size == 1 or dtype.name == "float16"
+
+
+def _harm(tensor: StoredTensor, dtype: DType) -> str | None:
+    first = next(part for part in tensor.slices if part.box.size)
+    values = next(first.chunks(_SAMPLE_BYTES))
+    before, after = values.astype(np.float64), _converted(values, dtype).astype(np.float64)
+    if 2 * np.count_nonzero(after) < np.count_nonzero(before):
+        return "makes zeros of most values of"
+    if not dtype.is_floating and (np.isfinite(before) & (before != np.trunc(before))).any():
+        return "drops the fractions of"
+    return None

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from tfckpt.edits.cast import Casts
+from tfckpt.edits.cast import Casts, notes_on_casts
 from tfckpt.edits.partition import Partitions, checked_partitions
 from tfckpt.edits.plan import Change, EditPlan
 from tfckpt.edits.rename import Renames, checked_renames
@@ -25,6 +25,8 @@ from tfckpt.writing.runner import runner_for
 from tfckpt.writing.save import Destination
 from tfckpt_formats.core.checkpoint import Checkpoint, is_bookkeeping
 from tfckpt_formats.discovery.locate import Found, locate
+from tfckpt_formats.discovery.own_source import require_source_survives
+from tfckpt_formats.discovery.state_notes import notes_on_write
 from tfckpt_formats.errors import CheckpointError, InvalidArgumentError
 from tfckpt_formats.registry import WRITABLE
 from tfckpt_formats.storage import Location, PathLike, StorageOptions, location_of
@@ -160,6 +162,7 @@ def convert(
                 format or (found.format if found.format in WRITABLE else None),
             )
         destination = Destination(target, format, max_shard_size, sync, update_state, keep_last)
+        require_source_survives(destination.target, destination.format, source)
         result, keys = edits.apply(source)
         skipped = destination.refusals(result) if skip_unsupported else {}
         result = _without(result, list(skipped))
@@ -173,6 +176,10 @@ def convert(
         if completed is not result:
             notes.append("The object graph was built from the keys, for TensorFlow to restore by.")
         notes += destination.notes(completed)
+        if edits.cast:
+            notes += notes_on_casts(
+                [(source.tensors[keys[n]], t) for n, t in result.tensors.items()]
+            )
         if dry_run:
             path = str(destination.target)
             _read_casts(source, result, keys)
@@ -181,6 +188,8 @@ def convert(
             path = runner_for(scheduler).write(
                 completed, rebuild, destination, overwrite=force, progress=progress
             )
+            if target.is_local:
+                notes += notes_on_write(Found(location_of(path), destination.format.name))
         return Conversion(
             source.path,
             path,

@@ -17,7 +17,7 @@ from tfckpt.writing.model_files import ModelFiles, refresh_fingerprint, with_gra
 from tfckpt.writing.read_ahead import read_ahead
 from tfckpt.writing.restorability import require_saved_model_loads
 from tfckpt_formats.core.checkpoint import Checkpoint
-from tfckpt_formats.discovery.target import normalised_target
+from tfckpt_formats.discovery.target import normalised_target, notes_on_suffix
 from tfckpt_formats.errors import (
     AlreadyExistsError,
     CheckpointWarning,
@@ -101,6 +101,7 @@ class Destination:
         require_kind("keep_last", keep_last, Integral | None, "5")
         self.format: Format = format_to_write(target, format)
         self.target = normalised_target(target, self.format)
+        self._of_the_name = [] if format else notes_on_suffix(self.target, self.format)
         self.max_shard_size = None if max_shard_size is None else parse_size(max_shard_size)
         self.sync, self.keep_last = sync, keep_last
         self.update_state = update_state or keep_last is not None
@@ -147,9 +148,9 @@ class Destination:
         return ModelFiles(checkpoint, self.target, self.format)
 
     def notes(self, checkpoint: Checkpoint) -> list[str]:
-        """What a write would lose of all that travels with the tensors."""
+        """What to tell before a write, such as what it loses of what travels with the tensors."""
         notes = self.format.notes(checkpoint, self.target, self.max_shard_size)
-        return notes + self.model_files(checkpoint).notes()
+        return self._of_the_name + notes + self.model_files(checkpoint).notes()
 
     def warn_of_notes(self, checkpoint: Checkpoint) -> None:
         """For a public function that has no result to put them in."""
