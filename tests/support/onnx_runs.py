@@ -32,12 +32,25 @@ def run_session(session, feeds):
     return [strings(each) if each.dtype == object else each for each in results]
 
 
-def run_translation(translation, feeds):
+def caller(translation):
+    """A function from feeds to outputs. Each call starts from the state that the last one left."""
     model = translation.serialized()
     graph = onnx.load_from_string(model).graph
     if all(end.type.tensor_type.HasField("shape") for end in (*graph.input, *graph.output)):
         onnx.checker.check_model(model, full_check=True)  # It insists on ranks.
-    return run_session(session_of(model), feeds)
+    session, state = session_of(model), {}
+
+    def call(feeds):
+        results = run_session(session, feeds | state)
+        count = len(results) - len(translation.state)
+        state.update(zip((each.input for each in translation.state), results[count:], strict=True))
+        return results[:count]
+
+    return call
+
+
+def run_translation(translation, feeds):
+    return caller(translation)(feeds)
 
 
 def translated(model, fetches, feeds, signature=None):

@@ -1,10 +1,13 @@
-"""Every standard layer of tf-keras and Keras 3, exported for inference and run by tfckpt."""
+"""Every standard layer of tf-keras and Keras 3, exported for inference and run by tfckpt.
+
+Those that take numbers also go through ONNX here, since making the models is the slow part.
+"""
 
 import inspect
 
 import pytest
 
-from support.keras_layers import GROUPS, INPUTS, NOT_EXPORTED
+from support.keras_layers import GROUPS, INPUTS, NOT_EXPORTED, Use
 from support.served import assert_serves_alike, randomize
 from tfckpt_formats.dtypes import from_numpy
 
@@ -20,6 +23,12 @@ def placeholders(library, names):
         return library.Input(INPUTS[name].shape[1:], name=name, dtype=dtype)
 
     return {name: placeholder(name) for name in names}
+
+
+def takes_numbers(value):
+    if isinstance(value, str):
+        return INPUTS[value].dtype != object
+    return all(map(takes_numbers, value.inputs if isinstance(value, Use) else value))
 
 
 def test_every_layer_is_used_or_excused(library):
@@ -38,16 +47,17 @@ def test_layers_match_tensorflow(tf, library, group, tmp_path, monkeypatch):
         tf.compat.v2, "keras", library
     )  # One layer of tf-keras reaches for tf.keras.
     inputs = placeholders(library, INPUTS)
-    outputs = {
-        f"{use.name}_{number}_{part}": output
-        for number, use in enumerate(GROUPS[group])
-        if use.suits(library)
-        for part, output in enumerate(tf.nest.flatten(use.build(library, inputs)))
-    }
+    outputs, numeric = {}, []
+    for number, use in enumerate(GROUPS[group]):
+        made = tf.nest.flatten(use.build(library, inputs)) if use.suits(library) else []
+        named = {f"{use.name}_{number}_{part}": output for part, output in enumerate(made)}
+        outputs |= named
+        numeric += named if takes_numbers(use) else []
     model = library.Model(inputs, outputs)
     randomize(model.weights)
     model.export(str(tmp_path))
-    assert_serves_alike(tf, tmp_path, INPUTS, {name: x[1:] for name, x in INPUTS.items()})
+    smaller = {name: x[1:] for name, x in INPUTS.items()}
+    assert_serves_alike(tf, tmp_path, INPUTS, smaller, in_onnx=numeric)
 
 
 def test_a_model_inside_a_model(tf, keras, samples, tmp_path):

@@ -1,16 +1,14 @@
 """Every registered op against TensorFlow's, driven by the tables in op_cases/."""
 
-import collections
 import functools
-import runpy
 import subprocess
 import sys
-from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 import pytest
 
+from support.op_cases import CASES
 from support.op_runtimes import (
     TOLERANCES,
     as_inputs,
@@ -32,18 +30,6 @@ from tfckpt.eager.opdef.attributes import REQUIRED
 from tfckpt.eager.opdef.specs import are_compatible
 from tfckpt_formats.errors import CheckpointError
 
-
-def load_tables():
-    cases, seen = {}, collections.Counter()
-    for path in sorted(Path(__file__).with_name("op_cases").rglob("*.py")):
-        for case in runpy.run_path(str(path))["CASES"]:
-            name = f"{path.stem}-{case.ops[0]}"
-            cases[f"{name}-{seen[name]}"] = case
-            seen[name] += 1
-    return cases
-
-
-CASES = load_tables()
 COVERED = {op for case in CASES.values() if type(case) is not Refusal for op in case.ops}
 
 

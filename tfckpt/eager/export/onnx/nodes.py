@@ -28,7 +28,7 @@ _ANY_DTYPE = frozenset(
     {"Cast", "Concat", "Expand", "Gather", "GatherElements", "GatherND", "Identity", "Reshape"}
     | {"ReverseSequence", "Shape", "Slice", "Split", "Squeeze", "Transpose", "Unsqueeze", "Equal"}
     | {"And", "Or", "Not", "Xor", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "BitwiseNot", "BitShift"}
-    | {"SequenceAt", "SequenceInsert", "ConcatFromSequence", "Compress"}
+    | {"SequenceAt", "SequenceInsert", "SplitToSequence", "ConcatFromSequence"}
 )
 _UNSIGNED_TOO = frozenset(
     {"Abs", "Add", "Sub", "Mul", "Div", "Mod", "Max", "Min", "Sign"}
@@ -104,7 +104,7 @@ def emit(op: str, inputs: Sequence[Tensor | None], count: int, **attrs: Any) -> 
     widened = [a if b is None else converted(b, wide) for a, b in zip(inputs, data, strict=True)]
     results = [schema.outputs[min(at, len(schema.outputs) - 1)] for at in range(count)]
     return [
-        converted(output, dtype) if result.type_str in ("T", "S") else output
+        converted(output, dtype) if result.type_str == "T" else output
         for output, result in zip(_emit(op, widened, count, attrs), results, strict=True)
     ]
 

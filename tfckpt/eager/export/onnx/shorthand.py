@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tfckpt.eager.core.as_tensor import as_tensor
+from tfckpt.eager.core.operation import Operation
 from tfckpt.eager.core.tensor import Tensor, unwrap, wrap
 from tfckpt.eager.export.onnx.known_sizes import sizes_in
 from tfckpt.eager.export.onnx.layouts import node, nodes
@@ -187,3 +188,17 @@ def top_k(x: Tensor, k: Tensor, largest: bool = True) -> list[Tensor]:
 def segment_count(ids: Tensor) -> Tensor:
     """One more than the largest, or 0 if there are none."""
     return run("Max", joined(-1, ids), 0) + 1
+
+
+def ragged_coordinates(lengths: Tensor) -> tuple[Tensor, Tensor]:
+    """For rows of these lengths laid end to end: each element's row, and its place in that."""
+    ends, total = run("Cumsum", lengths, 0), run("Sum", lengths, 0)
+    steps = run("UnsortedSegmentSum", run("OnesLike", ends), ends, total + 1)
+    rows = run("Cumsum", steps, 0)[:-1]
+    return rows, arange(total) - take(ends - lengths, rows)
+
+
+def maker_of(x: Tensor, *ops: str) -> tuple[Operation, Sequence[Tensor]] | None:
+    """The op that made a tensor, with its inputs, if it is one of these."""
+    made_by = x.made_by if isinstance(x, Symbol) else None
+    return made_by if made_by and made_by[0].name in ops else None

@@ -15,6 +15,7 @@ from tfckpt.eager.export.onnx.assemble import Assembly
 from tfckpt.eager.export.onnx.builder import Builder
 from tfckpt.eager.export.onnx.nodes import site
 from tfckpt.eager.export.onnx.refusals import refuse_gaps
+from tfckpt.eager.export.onnx.shorthand import maker_of
 from tfckpt.eager.export.onnx.symbols import Compound, Symbol, upstream
 from tfckpt.eager.export.onnx.walk import Walk
 from tfckpt.eager.graph.node_kernels import DEAD
@@ -114,10 +115,10 @@ def translate(plan: Plan, inputs: Mapping[str, TensorSpec], outputs: Sequence[st
 
 def _exact_near_zero(result: Tensor) -> Tensor:
     """onnxruntime's Sigmoid is off by 1e-7. That is too much only for a small probability."""
-    if isinstance(result, Symbol) and result.made_by and result.made_by[0].name == "Sigmoid":
-        site().origin = result.node.origin if result.node else ""
-        return 1 / (1 + run("Exp", -result.made_by[1][0]))
-    return result
+    if not (sigmoid := maker_of(result, "Sigmoid")):
+        return result
+    site().origin = "sigmoid"
+    return 1 / (1 + run("Exp", -sigmoid[1][0]))
 
 
 def _named_state(variables: Iterable[Buffer], taken: set[str]) -> list[State]:

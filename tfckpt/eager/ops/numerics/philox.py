@@ -13,9 +13,9 @@ from tfckpt_formats.storage.forks import new_lock, renew_in_children
 
 _WORD = 0xFFFFFFFF
 _LONG = (1 << 64) - 1
-_MULTIPLIERS = (0xD2511F53, 0xCD9E8D57)
-_KEY_STEPS = (0x9E3779B9, 0xBB67AE85)
-_SCRAMBLING_KEY = 0x02461E29_3EC8F720
+MULTIPLIERS = (0xD2511F53, 0xCD9E8D57)
+KEY_STEPS = (0x9E3779B9, 0xBB67AE85)
+SCRAMBLING_KEY = 0x02461E29_3EC8F720
 _MANTISSA_BITS = {"float16": 10, "bfloat16": 7, "float32": 23}
 BLOCKS_PER_SAMPLE = 256  # What TensorFlow sets aside for each number that it draws.
 
@@ -33,7 +33,7 @@ class Stream:
 
     @classmethod
     def from_stateless_seeds(cls, seed: int, seed2: int) -> "Stream":
-        mixer = cls(_SCRAMBLING_KEY, (seed & _LONG) | (seed2 & _LONG) << 64)
+        mixer = cls(SCRAMBLING_KEY, (seed & _LONG) | (seed2 & _LONG) << 64)
         key, high = mixer.integers(2, 8).tolist()
         return cls(key, high << 64)
 
@@ -46,9 +46,9 @@ class Stream:
         high = (low < np.uint64(self.counter & _LONG)) + np.uint64(self.counter >> 64 & _LONG)
         a, b, c, d = low & _WORD, low >> 32, high & _WORD, high >> 32
         for turn in range(10):
-            first, second = a * _MULTIPLIERS[0], c * _MULTIPLIERS[1]
-            a = (second >> 32) ^ b ^ ((self.key + turn * _KEY_STEPS[0]) & _WORD)
-            c = (first >> 32) ^ d ^ (((self.key >> 32) + turn * _KEY_STEPS[1]) & _WORD)
+            first, second = a * MULTIPLIERS[0], c * MULTIPLIERS[1]
+            a = (second >> 32) ^ b ^ ((self.key + turn * KEY_STEPS[0]) & _WORD)
+            c = (first >> 32) ^ d ^ (((self.key >> 32) + turn * KEY_STEPS[1]) & _WORD)
             b, d = second & _WORD, first & _WORD
         return np.stack([a, b, c, d], axis=-1).astype("<u4")
 

@@ -40,7 +40,7 @@ REFUSED = {
     "Bitcast": lambda case: True,
     "Cast": lambda case: case.attrs.get("Truncate"),
     "Einsum": lambda case: case.attrs["equation"] == "i->ii",
-    "PadV2": has(is_text),
+    **dict.fromkeys(["PadV2", "SparseCross", "StringToHashBucketFast"], has(is_text)),
     **dict.fromkeys(["GatherNd", "ScatterNd"], lambda case: case.attrs.get("bad_indices_policy")),
     **{
         f"Matrix{op}V{version}": is_off_the_diagonal
@@ -53,7 +53,10 @@ DIFFERENT = {
     **dict.fromkeys(["Max", "Min", "Unique"], has(lambda x: is_inexact(x) and np.isnan(x).any())),
     **dict.fromkeys(["Erf", "Erfc"], lambda case: case.tolerance == 1e-13),  # It has only float32.
     "Mean": has(lambda x: x.shape == (0, 3)),  # It gives 0, not NaN.
-    "Cast": lambda case: case.attrs["DstT"] == "bfloat16",  # It cannot hand that to NumPy.
+    **dict.fromkeys(  # It cannot hand these to NumPy.
+        ["Cast", "StatelessRandomUniform", "StatelessRandomNormal"],
+        lambda case: "bfloat16" in case.attrs.values(),
+    ),
 }
 
 
@@ -195,6 +198,22 @@ def lookups(run):
     return run("LookupTableFindV2", words, keys, 7.0), run("LookupTableSizeV2", words)
 
 
+def hashes(run):
+    """Numbers of every length, since the hash of a text depends on that."""
+    digits = np.arange(19.0)
+    sizes = run("Mul", floats(19, low=1, high=9, dtype="float64"), 10**digits)
+    numbers = run("Cast", run("ConcatV2", [sizes, -sizes, sizes * 0], 0), DstT="int64")
+    rows, dense = np.array([[0, 0], [0, 1], [2, 0]]), run("Reshape", numbers[:6], [3, 2])
+    options = {"hashed_output": True, "out_type": "int64", "internal_type": "int64"}
+    return run("StringToHashBucketFast", run("AsString", numbers), num_buckets=2**62 + 1), run(
+        "SparseCross",
+        *([rows] * 2, [numbers[20:23], numbers[9:12]], [np.array([3, 2])] * 2, [dense]),
+        **options,
+        num_buckets=1000,
+        hash_key=956888297470,
+    )
+
+
 def diagonals(run):
     return (
         run("MatrixDiagV2", floats(2, 3), 0, -1, 5, 9.0),
@@ -221,6 +240,7 @@ OTHERS = {
     **dict.fromkeys(["AsString", "LookupTableFindV2", "LookupTableSizeV2"], lookups),
     **dict.fromkeys(["MatrixDiagV2", "MatrixDiagPartV2"], diagonals),
     **dict.fromkeys(["MatrixSetDiagV2", "MatrixSetDiagV3"], diagonals),
+    **dict.fromkeys(["StringToHashBucketFast", "SparseCross"], hashes),
     "Bitcast": signs,
 }
 

@@ -1,12 +1,10 @@
 """Moving blocks of pixels into the batch or the channels, and back."""
 
 import math
-from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 
-from tfckpt.eager.core.operation import Operation
 from tfckpt.eager.core.tensor import Tensor, unwrap
 from tfckpt.eager.export.onnx.converters.table import converts
 from tfckpt.eager.export.onnx.known_sizes import sizes_in
@@ -18,11 +16,12 @@ from tfckpt.eager.export.onnx.shorthand import (
     dims,
     joined,
     long,
+    maker_of,
     rank_of,
     reshape,
     size_of,
 )
-from tfckpt.eager.export.onnx.symbols import Symbol, is_constant
+from tfckpt.eager.export.onnx.symbols import is_constant
 from tfckpt.eager.ops.common.derivatives import run
 from tfckpt_formats import dtypes
 
@@ -65,27 +64,22 @@ def _batch_to_space(x: Tensor, block: Tensor, crops: Tensor) -> Tensor:
     return _cropped(reshape(moved, batch, *space, dims(x)[1 + count :]), crops)
 
 
-def _maker(x: Tensor, *ops: str) -> tuple[Operation, Sequence[Tensor]] | None:
-    made_by = x.made_by if isinstance(x, Symbol) else None
-    return made_by if made_by and made_by[0].name in ops else None
-
-
 def _as_dilated(x: Tensor, block: list[int], crops: Tensor) -> Tensor | None:
     """TensorFlow spells a dilated convolution as a plain one between these two ops."""
-    squeeze = _maker(x, "Squeeze")
-    if not (convolution := _maker(squeeze[1][0] if squeeze else x, *_CONVOLUTIONS)):
+    squeeze = maker_of(x, "Squeeze")
+    if not (convolution := maker_of(squeeze[1][0] if squeeze else x, *_CONVOLUTIONS)):
         return None
     operation, (image, kernel) = convolution
     attrs, gaps = operation.attrs, [1, *block, 1]
     if squeeze:  # A convolution over one axis is done over two.
-        expand = _maker(image, "ExpandDims")
+        expand = maker_of(image, "ExpandDims")
         axes = (
             [*(sizes_in(expand[1][1]) or ()), *squeeze[0].attrs["squeeze_dims"]] if expand else []
         )
         if not expand or len(axes) != 2 or not set(axes) <= {1, -3}:
             return None
         image, gaps = expand[1][0], [1, *gaps]
-    spread = _maker(image, "SpaceToBatchND")
+    spread = maker_of(image, "SpaceToBatchND")
     is_plain = attrs["padding"] == "VALID" and {*attrs["strides"], *attrs["dilations"]} == {1}
     is_whole = attrs["data_format"][-1] == "C" and len(gaps) == len(attrs["strides"])
     if not (spread and is_plain and is_whole and sizes_in(spread[1][1]) == tuple(block)):

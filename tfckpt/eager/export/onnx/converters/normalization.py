@@ -100,7 +100,7 @@ def _fake_quant(x: Tensor, low: Tensor, high: Tensor, **attrs: Any) -> Tensor:
     bottom, top = (first - zero) * step, (last - zero) * step
     levels = run("Floor", (clip(x, bottom, top) - bottom) * inverse - (zero - first) + 0.5)
     if is_constant(step) and np.all(unwrap(step)):
-        return levels * step
+        return run("Mul", levels, step)
     return where(step == 0, 0, levels * step)
 
 
