@@ -56,6 +56,7 @@ from tfckpt_formats.errors import (
     DataLossError as DataLossError,
     InvalidArgumentError as InvalidArgumentError,
     LimitError as LimitError,
+    MismatchError as MismatchError,
     MissingFileError as MissingFileError,
     MissingTensorError as MissingTensorError,
     NotFoundError as NotFoundError,

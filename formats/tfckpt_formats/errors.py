@@ -61,6 +61,10 @@ class WrongKindError(InvalidArgumentError, TypeError):
     """An argument of the wrong kind. The message shows the right form."""
 
 
+class MismatchError(CheckpointError):
+    """An export does not compute what its model does. The message names the first such tensor."""
+
+
 class AlreadyExistsError(CheckpointError, FileExistsError):
     """The output exists, and replacing it was not asked for."""
 

@@ -28,6 +28,12 @@ if TYPE_CHECKING:
 )
 @click.option("--fetch", metavar="TENSOR", multiple=True, help="A tensor to compute. Repeatable.")
 @click.option("--output", "-o", type=PATH, help="Write the results to a file, such as out.npz.")
+@click.option(
+    "--engine",
+    type=click.Choice(["numpy", "onnxruntime"], case_sensitive=False),
+    default="numpy",
+    help="What computes: NumPy (default), or onnxruntime, which is faster for large models.",
+)
 @force_option
 @model_options
 def command(
@@ -72,7 +78,9 @@ def command(
     model = open_model(**options)
     if output is not None:
         require_model_survives(location_of(output, storage_options), model.path)
-    signature = signature or _usual_signature(model, needed=not fetch)
+    signature = signature or model.usual_signature
+    if not (signature or fetch):
+        raise _nothing_chosen(model)
     if signature and not fetch:
         results = model.signatures[signature](**feeds)
     else:
@@ -101,15 +109,10 @@ def command(
     return say(f"Wrote {written}: {count_of(len(arrays), 'tensor')}") if written else None
 
 
-def _usual_signature(model: "Model", needed: bool) -> str | None:
+def _nothing_chosen(model: "Model") -> Exception:
     names = list(model.signatures)
-    usual = [name for name in ("serving_default", "default", "__call__") if name in names]
-    if usual or len(names) == 1:
-        return (usual or names)[0]
-    if not needed:
-        return None
     choice = f"Choose a --signature: {some_of(names, 20)}" if names else "It has no signatures"
-    raise tfckpt.InvalidArgumentError(
+    return tfckpt.InvalidArgumentError(
         f"{model.path}: what should be run? {choice}. --fetch takes any tensor; "
         "`tfckpt signatures` shows what there is."
     )

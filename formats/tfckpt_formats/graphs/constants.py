@@ -11,6 +11,7 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from tfckpt_formats import dtypes
+from tfckpt_formats.encoding.protos import message_class
 from tfckpt_formats.errors import DataLossError, UnsupportedError
 from tfckpt_formats.graphs.structure import Shape
 
@@ -48,6 +49,12 @@ class Constant:
         self.nbytes = math.prod(sizes) * (self.dtype.size or 8)
         if self.dtype is dtypes.string and (listed := message.string_val):
             self.nbytes += max(0, math.prod(sizes) - len(listed)) * len(listed[-1])
+
+    @classmethod
+    def of(cls, value: NDArray[Any]) -> Constant:
+        message = message_class("TensorProto")()
+        encode_tensor(value, message)
+        return cls(message)
 
     def read(self) -> NDArray[Any]:
         import numpy as np

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
 from tfckpt.eager.checkpoint_variables import Variables
+from tfckpt.eager.core import context
 from tfckpt.eager.core.as_tensor import as_tensor
 from tfckpt.eager.core.asset_files import Assets, confined_to
 from tfckpt.eager.core.limits import Limits, check_size, limited
@@ -21,6 +25,7 @@ from tfckpt.eager.graph.plan import Plan, Planner
 from tfckpt.eager.graph.resources import Resources
 from tfckpt.eager.models.feeds import Feed, Names
 from tfckpt.eager.models.initializers import Initializer
+from tfckpt.eager.models.onnx_engine import OnnxEngine
 from tfckpt.eager.models.problems import failure_of, missing_files, missing_values
 from tfckpt.eager.models.restore import Restorer
 from tfckpt.eager.opdef.specs import TensorSpec, describe
@@ -32,6 +37,7 @@ from tfckpt_formats.errors import (
     some_of,
     suggest,
 )
+from tfckpt_formats.graphs.constants import Constant
 from tfckpt_formats.graphs.metagraph import MetaGraph
 from tfckpt_formats.graphs.signature import Endpoint, SignatureDef
 from tfckpt_formats.graphs.structure import Ref
@@ -49,6 +55,7 @@ class _Call(NamedTuple):
     feeds: list[Feed]
     unsupported: list[str]
     unfed: list[str]
+    engine: OnnxEngine | None
 
 
 class Model:
@@ -77,12 +84,13 @@ class Model:
         limits: Limits,
         *,
         borrowed: bool = False,
+        on_onnxruntime: bool = False,
     ) -> None:
         self.path = str(file)
         self.tags = content.tags
         self._file, self._limits = file.absolute(), limits
         self._to_close = None if borrowed else checkpoint
-        self._closed = False
+        self._closed, self._on_onnxruntime = False, on_onnxruntime
         self._assets = Assets(file)
         self._names = Names(content.graph, limits)
         self._planner = Planner(content.graph, Resources(not content.object_based), limits)
@@ -93,7 +101,7 @@ class Model:
         self._calls: dict[object, _Call] = {}
         self._lock = new_lock()
         self.variables = Variables({}, None)
-        self._asset_names = list(content.assets.values())
+        self._asset_refs, self._asset_names = list(content.assets), list(content.assets.values())
         self._variable_checks: dict[Buffer, Callable[[], None]] = {}
         restores: list[Work] = []
         if checkpoint:
@@ -111,6 +119,13 @@ class Model:
     @property
     def trainable_variables(self) -> list[Variable]:
         return [variable for variable in self.variables.values() if variable.trainable]
+
+    @property
+    def usual_signature(self) -> str | None:
+        """The signature that commands take by default: that for serving, or the only one."""
+        names = list(self.signatures)
+        usual = (name for name in ("serving_default", "default", "__call__") if name in names)
+        return next(usual, names[0] if len(names) == 1 else None)
 
     @property
     def nodes(self) -> dict[str, str]:
@@ -228,6 +243,16 @@ class Model:
         signatures = some_of(self.signatures) or "none"
         return f"<Model {self.path!r}: {len(self.variables)} variables, signatures {signatures}>"
 
+    def _with_constants(self, values: Mapping[Ref, Tensor]) -> Model:
+        """The same model, sharing its variables, in which some tensors are fixed."""
+        fixed = copy.copy(self)
+        fixed._constants = self._constants | {
+            ref: Work(ref.node, "Const", {"value": Constant.of(np.asarray(value))})
+            for ref, value in values.items()
+        }
+        fixed._calls, fixed._on_onnxruntime = {}, False
+        return fixed
+
     def _require_open(self) -> None:
         if self._closed:
             raise InvalidArgumentError(f"{self.path}: the model was closed. Load it again.")
@@ -275,7 +300,8 @@ class Model:
         unsupported = sorted({op for each in plans for op in each.unsupported})
         labels = {endpoint.tensor.node: name for name, endpoint in known.inputs.items()}
         unfed = [labels.get(node, node) for each in plans for node in each.unfed]
-        return _Call(plan, initializers, feeds, unsupported, unfed)
+        engine = OnnxEngine(plan, feeds) if self._on_onnxruntime else None
+        return _Call(plan, initializers, feeds, unsupported, unfed, engine)
 
     def _execute(self, call: _Call, fetches: Sequence[str], values: Iterable[Any]) -> list[Any]:
         if call.unsupported:
@@ -288,7 +314,9 @@ class Model:
         inputs = [feed.tensor(value) for feed, value in zip(call.feeds, values, strict=True)]
         if call.initializers:
             self._initialize(call)
-        results = call.plan(*inputs)
+        # Only the executor can tell a tape, a trace or a device of each op.
+        run = call.engine if call.engine and context.current().idle else call.plan
+        results = run(*inputs)
         for name, result in zip(fetches, results, strict=True):
             if result is DEAD:
                 raise InvalidArgumentError(f"{name!r} is in a branch that was not taken")

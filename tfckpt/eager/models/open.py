@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Literal
 
 from tfckpt.eager.core.limits import Limits
 from tfckpt.eager.graph.graph_ops import VARIABLES
@@ -28,6 +28,7 @@ def load_model(
     tags: str | Iterable[str] | None = None,
     checkpoint: Source | None = None,
     limits: Limits | None = None,
+    engine: Literal["numpy", "onnxruntime"] = "numpy",
     storage_options: StorageOptions = None,
 ) -> Model:
     """Open a SavedModel, a `.meta` with its checkpoint, or a frozen GraphDef, to run it.
@@ -39,6 +40,8 @@ def load_model(
         checkpoint: The variables, in place of the checkpoint that lies beside the graph: a
             path, a reader, or a dict of arrays.
         limits: What one call may use. By default `eager.Limits()`.
+        engine: "onnxruntime" translates each call to ONNX at first use and runs that, which is
+            faster for large models. It needs the `onnx` extra, and `limits` do not bound it.
         storage_options: Settings for a remote store, as fsspec takes them.
 
     Returns:
@@ -54,6 +57,8 @@ def load_model(
         ...     model.signatures["serving_default"](ids=[[1, 2, 3, 4]])["logits"].shape
         (1, 3)
     """
+    if engine not in ("numpy", "onnxruntime"):
+        raise InvalidArgumentError(f"there is no engine {engine!r}, only 'numpy', 'onnxruntime'")
     file = find_graph_file(location_of(path, storage_options))
     messages = read_metagraphs(file)
     try:
@@ -73,7 +78,14 @@ def load_model(
             f".index and .data files too, or name it with {option('--checkpoint', 'checkpoint=')}."
         )
     borrowed = checkpoint is not None and not is_path(checkpoint)
-    return Model(file, content, stored, limits or Limits(), borrowed=borrowed)
+    return Model(
+        file,
+        content,
+        stored,
+        limits or Limits(),
+        borrowed=borrowed,
+        on_onnxruntime=engine == "onnxruntime",
+    )
 
 
 def _choose(messages: list[Any], tags: str | Iterable[str] | None) -> Any:

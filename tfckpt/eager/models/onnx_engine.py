@@ -1,0 +1,67 @@
+"""`engine="onnxruntime"`: a plan is translated at its first call, and onnxruntime runs it."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from tfckpt.eager.core.tensor import Tensor, unwrap, wrap
+from tfckpt.eager.core.variable_buffer import Buffer
+from tfckpt.eager.graph.plan import Plan
+from tfckpt.eager.graph.resources import Part
+from tfckpt.eager.models.feeds import Feed
+from tfckpt.eager.models.onnx_session import OnnxSession, translated
+from tfckpt.eager.opdef.specs import TensorSpec
+from tfckpt_formats import dtypes
+
+
+class OnnxEngine:
+    """Runs one plan. It translates again for inputs of another rank, or if a weight is assigned."""
+
+    def __init__(self, plan: Plan, feeds: Sequence[Feed]) -> None:
+        self._plan, self._feeds = plan, feeds
+        self._compiled: dict[object, _Compiled] = {}
+
+    def __call__(self, *inputs: Tensor) -> list[Tensor]:
+        key = tuple((each.dtype, len(each.shape)) for each in inputs)
+        compiled = self._compiled.get(key)
+        if compiled is None or compiled.is_stale():
+            specs = [
+                TensorSpec((None,) * len(x.shape) if feed.shape is None else feed.shape, x.dtype)
+                for feed, x in zip(self._feeds, inputs, strict=True)
+            ]
+            compiled = self._compiled[key] = _Compiled(self._plan, specs)
+        return compiled(inputs)
+
+
+class _Compiled:
+    def __init__(self, plan: Plan, specs: list[TensorSpec]) -> None:
+        self._inputs = [f"input/{place}" for place in range(len(specs))]
+        self._outputs = [f"output/{place}" for place in range(len(plan.results))]
+        translation = translated(plan, dict(zip(self._inputs, specs, strict=True)), self._outputs)
+        self._state = translation.state
+        self._fetches = self._outputs + [each.output for each in self._state]
+        if translation.fits_one_file:
+            self._session = OnnxSession(translation.serialized())
+        else:
+            self._folder = tempfile.TemporaryDirectory(prefix="tfckpt-")  # It maps the weights.
+            self._session = OnnxSession(translation.write(Path(self._folder.name, "model.onnx"))[0])
+        held = (unwrap(handle) for each in plan.with_callees() for handle in each.resources)
+        held = (unwrap(each.whole.handle) if isinstance(each, Part) else each for each in held)
+        weights = {each for each in held if isinstance(each, Buffer)}
+        weights -= {each.variable for each in self._state}
+        self._weights = [(each, each.assignments) for each in weights]
+
+    def is_stale(self) -> bool:
+        return any(weight.assignments != seen for weight, seen in self._weights)
+
+    def __call__(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        feeds = dict(zip(self._inputs, map(unwrap, inputs), strict=True))
+        feeds |= {s.input: s.variable.share(s.variable.dtype) for s in self._state}
+        results = self._session.run(self._fetches, feeds)
+        for state, value in zip(self._state, results[len(self._outputs) :], strict=True):
+            state.variable.replace(value)
+        return [
+            wrap(value, dtypes.from_numpy(value.dtype)) for value in results[: len(self._outputs)]
+        ]
