@@ -18,11 +18,12 @@ from tfckpt_formats.errors import (
     DataLossError,
     InvalidArgumentError,
     MissingFileError,
+    StorageError,
     some_of,
     suggest,
 )
 from tfckpt_formats.faults import Fault, fault_of
-from tfckpt_formats.sniff import format_of, is_accessory, sniff
+from tfckpt_formats.sniff import format_of, is_accessory, is_bundle_index, sniff
 from tfckpt_formats.storage import Location, is_url
 from tfckpt_formats.v1 import SHARD_NAME, shard_name, shard_pattern
 from tfckpt_formats.v2 import INDEX_SUFFIX, prefix_of_member
@@ -104,7 +105,7 @@ def locate(path: Location) -> Found:
         raise InvalidArgumentError("the path is empty. For the current folder, give '.'")
     path = as_stored(path)
     names_folder = path.path.endswith("/") and not path.path.endswith("./")
-    if not names_folder and path.plus(INDEX_SUFFIX).is_file():
+    if not names_folder and _has_index(path):
         return Found(path, "v2")
     kind = path.kind()
     if kind == "file":
@@ -138,6 +139,22 @@ def entered(path: Location) -> Location:
     return root_of(path) or path
 
 
+def _has_index(prefix: Location) -> bool:
+    """A server may answer anything for a name that it lacks. That must not hide a good file."""
+    index = prefix.plus(INDEX_SUFFIX)
+    if prefix.is_local:
+        return index.is_file()
+    try:
+        if not index.is_file():
+            return False
+        with closing(index.open()) as file:
+            return is_bundle_index(file) or not prefix.is_file()
+    except StorageError:
+        if prefix.is_file():
+            return False
+        raise
+
+
 def _require_access(*paths: Location) -> None:
     """Raise if a store has hidden one of these paths by denying access to it."""
     for path in paths:
@@ -152,7 +169,7 @@ def is_saved_model(folder: Location) -> bool:
 
 def saved_as(prefix: Location) -> Found | None:
     """The checkpoint that TensorFlow saved under exactly this prefix or pattern."""
-    if prefix.plus(INDEX_SUFFIX).is_file():
+    if _has_index(prefix):
         return Found(prefix, "v2")
     if prefix.is_file() and (found := _candidate(prefix.parent, prefix.name)):
         return found
@@ -381,6 +398,8 @@ def _nothing_at(path: Location, is_folder: bool) -> MissingFileError:
         cause = f" The .index file of {orphans} is missing; copy it too." if orphans else ""
         cause = cause or _foreign_in(path)
         return MissingFileError(f"{path}: there is no checkpoint in this folder.{cause}")
+    with suppress(PermissionError):  # A page in the place of this very file says the most.
+        _require_access(path)
     _require_access(path.plus(INDEX_SUFFIX), path)
     nearby = {prefix_of_member(name) or name for name in path.parent.names()}
     hint = suggest(path.name, sorted(nearby))

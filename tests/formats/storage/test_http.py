@@ -187,6 +187,15 @@ def test_a_replacement_is_noticed(store, url, place, case):
         reader["c"][30_000]
 
 
+@pytest.mark.parametrize(
+    "stray", [PAGE, Answer(200, b'{"error": "no"}'), Answer(200), "the file", 400, 422, 500]
+)
+def test_a_good_file_opens_whatever_its_neighbours_answer(store, url, pauses, stray):
+    stray = Answer(200, store.contents()["m.safetensors"]) if stray == "the file" else stray
+    store.meddle = lambda request: not url.endswith(request.path) and stray
+    assert is_same(tfckpt.load(url), weights(0))
+
+
 def test_a_failing_index_is_reported_if_it_is_needed(store, place, pauses):
     url = place("model", weights(0))
     store.meddle = lambda request: request.path.endswith(".index") and 500
@@ -199,6 +208,12 @@ def test_a_site_that_has_a_page_for_every_missing_file_is_read(store, samples, p
     store.mirror(samples)
     store.meddle = lambda request: request.path[len("/files/") :] not in store.objects and PAGE
     assert is_same(tfckpt.load(f"{store.url}/{path}"), tfckpt.load(samples / path))
+
+
+def test_a_page_in_place_of_the_file_is_named_as_that(store, url):
+    store.meddle = lambda request: PAGE
+    with pytest.raises(tfckpt.DataLossError, match=r"m\.safetensors: .*HTML page.*raw file"):
+        tfckpt.load(url)
 
 
 def test_a_file_that_is_only_called_html_opens(store, url):
