@@ -6,6 +6,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
+from itertools import pairwise
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -66,6 +67,11 @@ class ReadPlan:
             step()
 
 
+def require_all_unchanged(files: list[File]) -> None:
+    if files:
+        run_jobs([file.require_unchanged for file in files], files[0].concurrency or 1)
+
+
 def _batches(file: File, ranges: list[Range]) -> Iterator[list[Range]]:
     """Ranges in file order, small neighbours together so that one read serves them."""
     batch: list[Range] = []
@@ -94,6 +100,8 @@ def _read(file: File, batch: list[Range]) -> None:
             return _read_in_steps(file, first, None)
         if first.out.flags.c_contiguous:
             return _read_in_steps(file, first, bytes_of(first.out))
+    if file.scatters and _lie_apart(batch):
+        return _read_scattered(file, batch)
     buffer = _scratch(max(part.offset + part.size for part in batch) - first.offset)
     file.read_into(buffer, first.offset)
     for part in batch:
@@ -103,6 +111,29 @@ def _read(file: File, batch: list[Range]) -> None:
         if out is not None:
             out[...] = np.ndarray(out.shape, out.dtype, buffer, at, part.strides)
     return None
+
+
+def _lie_apart(batch: list[Range]) -> bool:
+    """Whether each byte goes to one place at most, in the order of the file."""
+    return all(a.offset + a.size <= b.offset for a, b in pairwise(batch)) and all(
+        part.strides is None and (part.out is None or part.out.flags.c_contiguous) for part in batch
+    )
+
+
+def _read_scattered(file: File, batch: list[Range]) -> None:
+    """One read, straight into the results. Only what nobody wants goes to the scratch buffer."""
+    start = end = batch[0].offset
+    spare = _scratch(batch[-1].offset + batch[-1].size - start)
+    buffers = []
+    for part in batch:
+        at = part.offset - start
+        target = spare[at : at + part.size] if part.out is None else bytes_of(part.out)
+        buffers += [spare[end - start : at], target]
+        end = part.offset + part.size
+    file.read_scattered(buffers, start)
+    for part, target in zip(batch, buffers[1::2], strict=True):
+        if part.crc is not None:
+            part.crc = checksum.extend(0, target)
 
 
 def _read_in_steps(file: File, part: Range, target: memoryview | None) -> None:

@@ -4,7 +4,7 @@ import io
 import os
 import posixpath
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, BinaryIO, Literal, Self
 
@@ -23,10 +23,17 @@ class File(ABC):
     step_bytes = 1 << 20
     gap_bytes = 8 << 10  # Unwanted bytes worth reading to save a read.
     concurrency: int | None = None  # Reads under way at once; None is by the number of cores.
+    scatters = False  # Whether `read_scattered` is one read, and so saves a copy.
 
     @abstractmethod
     def read_into(self, buffer: memoryview, offset: int) -> None:
         """Fill a byte buffer, or raise."""
+
+    def read_scattered(self, buffers: Sequence[memoryview], offset: int) -> None:
+        """Fill buffers with bytes that follow each other in the file."""
+        for buffer in buffers:
+            self.read_into(buffer, offset)
+            offset += len(buffer)
 
     def read(self, offset: int, size: int) -> bytes:
         self.require(offset + size)
@@ -187,9 +194,17 @@ class Location(ABC):
     def as_data(self) -> dict[str, Any]:
         """Plain data for `location_from_data`, credentials included. Pickled readers store it."""
 
-    def open_later(self, *, hold: bool = True) -> File:
-        """As `open`. But where that costs a request, it waits, and may raise, at first use."""
-        return self.open(hold=hold)
+    def open_later(self, *, hold: bool = True, index: File | None = None) -> File:
+        """As `open`. But where that costs a request, it waits, and may raise, at first use.
+
+        With the `index` that names the file, it raises unless both are of one save. A writer
+        replaces the index first, so the files opened till then belong to it.
+        """
+        try:
+            return self.open(hold=hold)
+        finally:
+            if index:
+                index.require_unchanged()
 
     def is_being_replaced(self) -> bool:
         """Whether a write to this path has begun to put its files in place, and has not ended."""

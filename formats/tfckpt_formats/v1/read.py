@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from tfckpt_formats import dtypes, limits
 from tfckpt_formats.core.checkpoint import Checkpoint
 from tfckpt_formats.core.process_state import collector_paused
+from tfckpt_formats.core.read_plan import require_all_unchanged
 from tfckpt_formats.core.slice_messages import (
     decode_name,
     decode_shape,
@@ -55,6 +56,8 @@ def read(pattern: Location, *, verify: bool = True) -> Checkpoint:
     checkpoint = read_files(pattern, list_whole)
     if pattern.is_local:
         _require_one_save(pattern, checkpoint)
+    elif checkpoint.shard_count > 1:
+        require_all_unchanged(checkpoint.files)
     checkpoint.fingerprint = zlib.crc32(repr(trailers).encode())
     return checkpoint
 

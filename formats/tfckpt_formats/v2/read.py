@@ -44,7 +44,8 @@ def read(prefix: Location, *, verify: bool = True) -> Checkpoint:
             checkpoint = bundle.listing(Table(MemoryFile(index.path, content)))
         except LimitError as error:
             raise LimitError(f"{index.path}: {error}") from None
-        bundle.require_same_save()
+        if prefix.is_local:  # Its data files are open by now, or have failed to open.
+            index.require_unchanged()
     # Blocks end in their own CRC, which would cancel their content out of a CRC32C of the file.
     checkpoint.fingerprint = zlib.crc32(content)
     return checkpoint
@@ -185,17 +186,9 @@ class Bundle:
     def shard(self, shard: int) -> File:
         if shard not in self._shards:
             location = self.prefix.plus(data_suffix(shard, self.shard_count))
-            try:
-                file = location.open_later(hold=self.shard_count <= MOST_HELD_FILES)
-            finally:
-                self.require_same_save()
+            file = location.open_later(hold=self.shard_count <= MOST_HELD_FILES, index=self._index)
             self._open_files.append(self._shards.setdefault(shard, file))
         return self._shards[shard]
-
-    def require_same_save(self) -> None:
-        """A writer replaces the index first, so the data files opened till then belong to it."""
-        if self._index and self.prefix.is_local:
-            self._index.require_unchanged()
 
     def slice_of(self, name: str, dtype: DType, extents: Extents) -> StoredSlice:
         """One slice of a partitioned tensor, from the entry under its own key."""

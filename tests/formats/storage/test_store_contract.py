@@ -115,6 +115,49 @@ def test_the_proxy_variable_is_followed(store, place, monkeypatch):
 
 
 @on_stores()
+@pytest.mark.filterwarnings("ignore:.*cannot be replaced atomically")
+@pytest.mark.parametrize(
+    ("name", "size", "options", "changes"),
+    [
+        pytest.param("model", 10, {}, {}, id="v2"),
+        pytest.param("model", 10, {"max_shard_size": 80}, {"max_shard_size": None}, id="v2 joined"),
+        pytest.param("m.safetensors", 40_000, {}, {}, id="safetensors"),
+        pytest.param("m.safetensors", 10, {"max_shard_size": 80}, {}, id="safetensors shards"),
+        pytest.param("model", 10, {"format": "v1", "max_shard_size": 80}, {}, id="v1 shards"),
+    ],
+)
+def test_a_load_during_a_replacement_gives_the_old_or_the_new_or_says_so(
+    store, place, monkeypatch, name, size, options, changes
+):
+    monkeypatch.setattr("tfckpt_formats.storage.remote.http_store._MIRROR_TRIES", 1)
+    old, new = weights(0, size), weights(1, size)
+    url, before = place(name, old, **options), store.objects
+    place(name, new, **options | changes)
+    # A JSON index is the same in both, and S3's ETag is a hash of the content.
+    alike = {blob.content: blob for blob in before.values()}
+    after = {key: alike.get(blob.content, blob) for key, blob in store.objects.items()}
+    outcomes = set()
+    for step in itertools.count():
+        store.objects, counted = before, itertools.count()
+
+        def replace(request, step=step, counted=counted):
+            if next(counted) == step:
+                store.objects = after
+
+        store.meddle = replace
+        try:
+            found = load(store, url, verify=False)
+        except tfckpt.DataLossError as error:
+            assert "replaced" in str(error)
+        else:
+            assert is_same(found, old) or is_same(found, new), step
+            outcomes.add(is_same(found, old))
+        if store.objects is before:
+            break
+    assert outcomes == {False, True}
+
+
+@on_stores()
 @pytest.mark.parametrize("size", [10, 40_000, None])
 def test_an_open_reader_never_gives_values_of_a_later_file(store, place, size):
     reader = tfckpt.load_checkpoint(

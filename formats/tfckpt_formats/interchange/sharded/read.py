@@ -15,6 +15,7 @@ from typing import Any, Protocol, cast
 from tfckpt_formats import limits, registry
 from tfckpt_formats.core.checkpoint import Checkpoint
 from tfckpt_formats.core.extras import unite_extras
+from tfckpt_formats.core.read_plan import require_all_unchanged
 from tfckpt_formats.errors import DataLossError, MissingFileError, UnsupportedError
 from tfckpt_formats.faults import Fault, MalformedError, fault_of
 from tfckpt_formats.interchange.common.contents import Contents, json_object
@@ -37,6 +38,8 @@ def read(index: Location, *, verify: bool = True) -> Checkpoint:
         try:
             # A writer replaces the index first, so the shards opened till then belong to it.
             listing.require_unchanged()
+            if not index.is_local:  # A store may tell versions by content, and indexes are alike.
+                require_all_unchanged(united.files)
         except BaseException:
             united.close()
             raise

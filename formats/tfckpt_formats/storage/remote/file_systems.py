@@ -7,7 +7,7 @@ from typing import Any
 import fsspec
 
 from tfckpt_formats.errors import UnsupportedError, import_extra, suggest
-from tfckpt_formats.storage.remote.forks import keep_open_in_children
+from tfckpt_formats.storage.remote.inherited import keep_open_in_children
 from tfckpt_formats.storage.remote.urls import (
     AZURE_SCHEMES,
     GCS_SCHEMES,

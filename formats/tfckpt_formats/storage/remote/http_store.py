@@ -21,8 +21,8 @@ from yarl import URL
 
 from tfckpt_formats.faults import Fault
 from tfckpt_formats.limits import MAX_STATE_FILE_BYTES
-from tfckpt_formats.storage.remote.forks import keep_open_in_children
 from tfckpt_formats.storage.remote.http_answers import Version, extent_of, require_success
+from tfckpt_formats.storage.remote.inherited import keep_open_in_children
 from tfckpt_formats.storage.remote.proxies import with_proxies
 from tfckpt_formats.storage.remote.sink import Sink
 from tfckpt_formats.storage.remote.store import FOLDER, Entry, StandInError, Store

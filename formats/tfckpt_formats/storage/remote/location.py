@@ -73,10 +73,10 @@ class RemoteLocation(Location):
         self._store.size(self._key)
         return _RemoteFile(self._store, self._key)
 
-    def open_later(self, *, hold: bool = True, index: Location | None = None) -> File:
+    def open_later(self, *, hold: bool = True, index: File | None = None) -> File:
         if index is None:
             return _RemoteFile(self._store, self._key)
-        return _IndexedFile(self._store, self._key, key_of(index.path))
+        return _IndexedFile(self._store, self._key, index)
 
     def staging(self, *, sync: bool) -> AbstractContextManager[Staging]:
         if not isinstance(self._store, FsspecStore):
@@ -121,7 +121,7 @@ class _RemoteFile(File):
 class _IndexedFile(_RemoteFile):
     """It is looked up long after its index was read, and may by then be that of a later save."""
 
-    def __init__(self, store: Store, key: str, index: str) -> None:
+    def __init__(self, store: Store, key: str, index: File) -> None:
         super().__init__(store, key)
         self._vouched_for = partial(store.vouched_for, key, index)
 

@@ -13,13 +13,14 @@ from typing import Any, Literal, NamedTuple
 
 from tfckpt_formats.errors import CheckpointError, DataLossError, StorageError, option
 from tfckpt_formats.faults import Fault
+from tfckpt_formats.storage.forks import renew_in_children
+from tfckpt_formats.storage.interface import File
 from tfckpt_formats.storage.remote.client_errors import (
     absence_suppressed,
     is_absence,
     is_denial,
     statuses_of,
 )
-from tfckpt_formats.storage.remote.forks import disconnect_in_children
 from tfckpt_formats.storage.remote.read_ahead import Fetcher
 from tfckpt_formats.storage.remote.sink import Sink
 from tfckpt_formats.storage.remote.urls import Url, scrubbed
@@ -60,7 +61,7 @@ class Store(ABC):
         self.url, self.options = url, options
         self.disconnect()
         self.forget()
-        disconnect_in_children(self)
+        renew_in_children(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.url, self.options)
@@ -70,6 +71,9 @@ class Store(ABC):
         self.fetcher = Fetcher(self._fetch_all)
         self._recheck_lock = threading.Lock()
         self._rechecks: dict[str, dict[str, Future[None]]] = {}
+
+    def _after_fork(self) -> None:
+        self.disconnect()
 
     def forget(self) -> None:
         """Drop what is remembered, because something has been written."""
@@ -162,18 +166,18 @@ class Store(ABC):
                 raise self.changed(path)
 
     @contextmanager
-    def vouched_for(self, path: str, index: str) -> Iterator[None]:
+    def vouched_for(self, path: str, index: File) -> Iterator[None]:
         """Around a use of a file, ask whether the index that names it is still the same.
 
         If it is, after the file was looked up, then both are of one save. One answer serves all
         the files that were known by then.
         """
-        rechecks = self._rechecks.setdefault(index, {})
+        rechecks = self._rechecks.setdefault(index.path, {})
         self.entry(path)
         with self._recheck_lock:
             if path not in rechecks:
                 known = self._entries.copy().keys() - rechecks.keys()
-                rechecks |= dict.fromkeys(known, in_background(self.require_unchanged, index))
+                rechecks |= dict.fromkeys(known, in_background(index.require_unchanged))
             recheck = rechecks[path]
         try:
             yield
@@ -182,11 +186,11 @@ class Store(ABC):
             raise
         self._await_recheck(recheck, index)
 
-    def _await_recheck(self, recheck: Future[None], index: str) -> None:
+    def _await_recheck(self, recheck: Future[None], index: File) -> None:
         try:
             result_of(recheck)
         except StorageError:
-            self._rechecks.pop(index, None)  # The next use asks again.
+            self._rechecks.pop(index.path, None)  # The next use asks again.
             raise
 
     def _fetch_all(self, path: str, sink: Sink) -> None:
