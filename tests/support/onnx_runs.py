@@ -4,7 +4,8 @@ import numpy as np
 import onnx
 import onnxruntime
 
-from support.op_runtimes import leaves
+from support.graphs import control_flow, loaded
+from support.op_runtimes import assert_same, leaves
 from support.op_table import strings
 from tfckpt import eager
 from tfckpt.eager import TensorSpec
@@ -105,3 +106,30 @@ def through_onnx(function, arrays, blur=tuple):
         return in_parts(leaves(function(*inputs))), {}
 
     return run_translation(Translation(program, specs, [f"y{at}" for at in range(count)]), feeds)
+
+
+def translated_graph(tf, build, *batches, tf1=False):
+    """Translate the graph of `build(*placeholders)`, and hold it to TensorFlow on each batch.
+
+    Sizes in which the batches differ are unknown. One session runs them all, so state carries over.
+    """
+    v1 = tf.compat.v1
+    with tf.Graph().as_default() as graph, v1.Session() as session:
+        inputs = []
+        for examples in zip(*batches, strict=True):
+            shape = [
+                a[0] if len(set(a)) == 1 else None
+                for a in zip(*map(np.shape, examples), strict=True)
+            ]
+            inputs.append(v1.placeholder(np.asarray(examples[0]).dtype, shape))
+        with control_flow(v1, tf1):
+            fetches = [each.name for each in tf.nest.flatten(build(*inputs))]
+        session.run(v1.global_variables_initializer())
+        values = {each.op.name: session.run(each) for each in v1.global_variables()}
+        feeds = [dict(zip((x.name for x in inputs), batch, strict=True)) for batch in batches]
+        model = loaded(graph.as_graph_def(), checkpoint=values or None)
+        translation = translated(model, fetches, feeds[0])
+        call = caller(translation)
+        for batch in feeds:
+            assert_same(call(batch), session.run(fetches, batch), 1e-4)
+    return translation

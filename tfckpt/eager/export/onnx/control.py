@@ -184,7 +184,7 @@ def _collect_rows(node: Node, start: Any, parameter: Any, result: Any, final: An
         node.blocks[0].results.append(item)
         shape = None if item.shape is None else (None, *item.shape)
         rows = Symbol(item.dtype, shape, node.scope, node)
-        rows.needs = (item,)
+        rows.needs, rows.after_gap = (item,), follows_gap([item])
         final.set_rows(rows)
 
 

@@ -80,7 +80,7 @@ def _inputs_to_cut_at(outputs: list[Tensor], names: Mapping[int, str]) -> list[s
     found = []
 
     def is_cut(symbol: Symbol) -> bool:
-        if id(symbol) not in names or not symbol.after_gap:
+        if id(symbol) not in names:
             return False
         unnamed = upstream([symbol], lambda each: each is not symbol and id(each) in names)
         if any(map(_is_gap, unnamed)) and not _follows_network(symbol):

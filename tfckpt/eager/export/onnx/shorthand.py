@@ -153,8 +153,9 @@ def scattered(target: Tensor, rows: Tensor, updates: Tensor, reduction: str) -> 
 
 def strides_of(shape: Tensor) -> Tensor:
     """How far apart the neighbours along each axis are, in a flat tensor of this shape."""
-    count = size_of(shape, 0, "the rank")
-    return joined(*(run("Prod", shape[axis + 1 :], 0) for axis in range(count)), [])
+    if not is_known(shape.shape):
+        return run("Cumprod", shape, 0, exclusive=True, reverse=True)
+    return joined(*(run("Prod", shape[axis + 1 :], 0) for axis in range(len(shape))), [])
 
 
 def flat_indices(indices: Tensor, shape: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from functools import partial, reduce
 
 import numpy as np
 
-from tfckpt.eager.core.tensor import Tensor, wrap
+from tfckpt.eager.core.tensor import Tensor, unwrap, wrap
 from tfckpt.eager.export.onnx.converters.table import converts
 from tfckpt.eager.export.onnx.layouts import node
 from tfckpt.eager.export.onnx.nodes import element_type
@@ -164,6 +164,8 @@ def _floored_quotient(x: Tensor, y: Tensor) -> Tensor:
     quotient = node("Div", x, y)
     if x.dtype.kind == "uint":
         return quotient
+    if is_constant(y) and np.all(unwrap(y) > 0):
+        return quotient - cast(quotient * y > x, x.dtype)
     return quotient - cast((quotient * y != x) & ((x < 0) ^ (y < 0)), x.dtype)
 
 

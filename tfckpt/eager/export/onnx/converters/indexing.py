@@ -27,8 +27,7 @@ from tfckpt.eager.export.onnx.shorthand import (
     reshape,
     scattered,
     segment_count,
-    shaped,
-    size_of,
+    strides_of,
     take,
     true_at,
     where,
@@ -75,10 +74,10 @@ def _scatter(
     _require_checked(bad_indices_policy)
     if indices.ndim == 1 and updates.ndim == x.ndim:  # Old graphs leave out the last axis.
         indices = indices[:, None]
-    depth = size_of(indices, -1, "the length of an index")
+    depth = dim(indices, -1)
     outer = dims(x)[:depth]
     rows = reshape(x, run("Prod", outer, 0), dims(x)[depth:])
-    places = flat_indices(indices, shaped(outer, (depth,)))
+    places = flat_indices(indices, outer)
     return reshape(scattered(rows, places, updates, reduction), dims(x))
 
 
@@ -155,8 +154,7 @@ def _list_difference(x: Tensor, y: Tensor, *, out_idx: DType) -> list[Tensor]:
 
 @converts("UnravelIndex")
 def _unravel(indices: Tensor, shape: Tensor) -> Tensor:
-    strides = run("Cumprod", shape, 0, exclusive=True, reverse=True)
-    coordinates = indices[..., None] // strides % shape
+    coordinates = indices[..., None] // cast(strides_of(long(shape)), shape.dtype) % shape
     return transposed(coordinates, [1, 0]) if rank_of(indices) else coordinates
 
 

@@ -169,7 +169,7 @@ def _padded(x: Tensor, paddings: Tensor, value: Tensor | None, mode: str) -> Ten
         return x
     if x.dtype is dtypes.string:
         raise NoConversion("onnxruntime does not pad strings")
-    amounts = flat(run("Transpose", long(paddings), [1, 0]))
+    amounts = joined(paddings[:, 0], paddings[:, 1])
     if x.shape is None:
         return node("Pad", x, amounts, value, mode=mode)
     padded = node("Pad", x, amounts, value, list(range(len(x.shape))), mode=mode)
