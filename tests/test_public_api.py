@@ -8,7 +8,7 @@ import ast
 import dataclasses
 import doctest
 import functools
-import importlib
+import importlib.util
 import inspect
 import re
 import shutil
@@ -24,7 +24,9 @@ from tfckpt import eager
 from tfckpt.eager import ops
 
 ROOT = Path(__file__).resolve().parents[1]
-PACKAGES = ("tfckpt", "tfckpt.eager", "tfckpt.eager.ops", "tfckpt.distributed")
+PACKAGES = ("tfckpt", "tfckpt.eager", "tfckpt.eager.ops")
+if importlib.util.find_spec("distributed"):  # The plain suite runs without Dask.
+    PACKAGES += ("tfckpt.distributed",)
 PATH_PARAMETERS = {"path", "source", "src", "dst"}
 
 

@@ -1,6 +1,7 @@
 """The files that TensorFlow wrote, here and in other people's projects."""
 
 import importlib
+import os
 from pathlib import Path
 
 import pytest
@@ -57,14 +58,13 @@ def test_a_copy_has_tensorflows_bytes(corpus, name, tmp_path):
     written = files_in(tmp_path)
     del written["checkpoint"]
     originals = files_in(Path(source).parent)
-    assert written == {
-        n: data for n, data in originals.items() if n.startswith(prefix) and not n.endswith(".meta")
-    }
+    assert written == {n: data for n, data in originals.items() if n.startswith(prefix)}
 
 
 @pytest.mark.parametrize("name", [n for n in case_names("real", "models") if "accident" not in n])
 def test_the_folder_alone_finds_it(corpus, name):
-    assert tfckpt.load_checkpoint(corpus / name).path == case_of(corpus, name)[0]
+    expected = case_of(corpus, name)[0].replace("/", os.sep)
+    assert tfckpt.load_checkpoint(corpus / name).path == expected
 
 
 def test_a_big_endian_bundle_streams_and_maps(corpus, tmp_path):

@@ -10,6 +10,7 @@ import pytest
 
 import tfckpt
 from support.interchange import assert_holds, assert_same, files_of, sample, typed
+from support.platforms import needs_posix
 from tfckpt_formats.errors import StorageError, UnsupportedError
 
 FLOATS = ["float16", "bfloat16", "float32", "float64", "complex64"]
@@ -163,6 +164,7 @@ def test_a_shard_outside_the_folder_is_refused(name, tmp_path):
         tfckpt.load(index)
 
 
+@needs_posix("symbolic links")
 def test_a_model_cache_of_symlinks_reads(tmp_path):
     tfckpt.save(tmp_path / "blobs/m.safetensors", weights(), max_shard_size=400)
     (tmp_path / "snapshot").mkdir()

@@ -25,6 +25,7 @@ from support.graphs import (
     restored_variables,
     tf1_loop,
 )
+from support.platforms import needs_posix
 from tfckpt import eager
 from tfckpt.eager import Limits
 
@@ -252,6 +253,7 @@ def test_a_model_reads_nothing_else(reader, tmp_path, path):
         reader(path.format(tmp_path))
 
 
+@needs_posix("symbolic links")
 def test_a_model_cache_of_links_works(tmp_path):
     (tmp_path / "blobs").mkdir()
     (tmp_path / "snapshot/assets").mkdir(parents=True)

@@ -10,6 +10,7 @@ import pytest
 import tfckpt
 from support.checkpoints import VALUE, assert_same, case_of, files_in, flip, tf_load, tf_save
 from support.damage import DATA, blocks_of, overwrite, save_many, weights
+from support.platforms import needs_posix
 from tfckpt_formats.core.slice_messages import slice_key_owner
 
 GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
@@ -166,10 +167,13 @@ def test_a_lost_object_graph_is_said(samples, tmp_path, salvaged):
     assert salvaged(prefix, older=samples / "object")[0].filled == [GRAPH]
 
 
-@pytest.mark.parametrize("target", ["m", "m.index", "link/m", "old"])
+@pytest.mark.parametrize(
+    "target", ["m", "m.index", pytest.param("link/m", marks=needs_posix("symbolic links")), "old"]
+)
 def test_no_source_is_replaced_even_by_force(tmp_path, target):
     prefix, older = (tfckpt.save(tmp_path / name, weights()) for name in ("m", "old"))
-    (tmp_path / "link").symlink_to(tmp_path)
+    if target.startswith("link"):
+        (tmp_path / "link").symlink_to(tmp_path)
     with pytest.raises(tfckpt.InvalidArgumentError, match="only reads"):
         tfckpt.salvage(prefix, tmp_path / target, older=older, force=True)
 
