@@ -108,3 +108,10 @@ def test_an_unsupported_signature_is_a_finding(cli, tmp_path):
     (tmp_path / "frozen.pbtxt").write_text(graph)
     found = json.loads(cli("signatures", tmp_path / "frozen.pbtxt", "--json").stdout)
     assert found["ends"] == {"y": ["Mystery", "PyFunc"]}
+
+
+def test_a_kernel_that_refuses_a_size_names_the_flag(cli, tmp_path):
+    np.save(tmp_path / "x.npy", np.ones(100_000, "f"))
+    (tmp_path / "g.pbtxt").write_text(placeholder("x") + node("y", "Where", "x"))
+    words = ["--fetch", "y", "--input", f"x={tmp_path / 'x.npy'}", "--max-tensor-bytes", "500KB"]
+    assert "raise it: --max-tensor-bytes" in cli("run", tmp_path / "g.pbtxt", *words).stderr

@@ -186,7 +186,11 @@ def saved_as(prefix: Location) -> Found | None:
 
 def checkpoints_in(folder: Location) -> list[Found]:
     """Every checkpoint in a folder, by name and step. Other formats count if TensorFlow's lack."""
-    found = _candidates(folder, folder.names())
+    for _ in range(_TRIES):  # A writer may remove the listed files before they are looked at.
+        names = folder.names()
+        found = _candidates(folder, names)
+        if found or not folder.is_local or folder.names() == names:
+            break
     best = min(map(_preference, found), default=0)
     return [each for each in found if _preference(each) == best]
 

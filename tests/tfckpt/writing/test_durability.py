@@ -240,3 +240,17 @@ def test_a_failure_of_an_early_sync_is_not_lost(tmp_path, monkeypatch):
         writer.add("w", np.zeros(100_000))
         assert failed.wait(30)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_folder_is_listed_again_if_its_checkpoint_changes_form(tmp_path, monkeypatch):
+    path, names = tmp_path / "m.safetensors", local.LocalLocation.names
+    tfckpt.save(path, version(1), sync=False)
+
+    def stale(folder):
+        listed = names(folder)
+        monkeypatch.undo()
+        tfckpt.save(path, version(2), sync=False, **SHARDS)
+        return listed
+
+    monkeypatch.setattr(local.LocalLocation, "names", stale)
+    assert number_in(tfckpt.load(tmp_path)) == 2

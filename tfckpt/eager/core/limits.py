@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import copy_context
 from dataclasses import dataclass, fields
 
 from tfckpt.eager.core.context import Inherited
@@ -56,6 +57,7 @@ class Budget:
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
         self.iterations = self.depth = 0
+        self.caller = copy_context()  # Kernels run in another, which knows of no command line.
 
     def spend_iteration(self) -> None:
         self.iterations += 1
@@ -90,4 +92,4 @@ def check_size(shape: Iterable[int], dtype: DType) -> None:
         nbytes, limits = math.prod(sizes) * (dtype.size or 8), running.budget.limits
         if nbytes > limits.max_tensor_bytes:
             what = f"a {dtype} tensor of shape {sizes} would take {nbytes:,} bytes"
-            raise limits.refusal("max_tensor_bytes", what)
+            raise running.budget.caller.copy().run(limits.refusal, "max_tensor_bytes", what)
