@@ -39,6 +39,12 @@ from tfckpt.eager.errors import (
     OpError as OpError,
     UnknownOpError as UnknownOpError,
 )
+from tfckpt.eager.forward.records import (
+    ForwardPass as ForwardPass,
+    Operand as Operand,
+    Step as Step,
+    Suggestion as Suggestion,
+)
 from tfckpt.eager.interop.dlpack import from_dlpack as from_dlpack
 from tfckpt.eager.interop.from_memory import from_buffer as from_buffer
 from tfckpt.eager.models.model import Model as Model, Signature as Signature

@@ -1,19 +1,16 @@
 """`tfckpt run`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 import tfckpt
-from tfckpt_cli.models import model_options, open_model
+from tfckpt_cli.models import inference_option, model_options, open_model, usual_signature
 from tfckpt_cli.options import PATH, force_option, pairs
-from tfckpt_cli.output import count_of, print_json, say
+from tfckpt_cli.output import count_of, note, print_json, say
 from tfckpt_formats.discovery.own_source import require_model_survives
 from tfckpt_formats.errors import some_of
 from tfckpt_formats.storage import location_of
-
-if TYPE_CHECKING:
-    from tfckpt.eager import Model
 
 
 @click.command("run")
@@ -35,6 +32,7 @@ if TYPE_CHECKING:
     help="What computes: NumPy (default), or onnxruntime, which is faster for large models.",
 )
 @force_option
+@inference_option
 @model_options
 def command(
     signature: str | None,
@@ -78,13 +76,14 @@ def command(
     model = open_model(**options)
     if output is not None:
         require_model_survives(location_of(output, storage_options), model.path)
-    signature = signature or model.usual_signature
-    if not (signature or fetch):
-        raise _nothing_chosen(model)
+    signature = signature or usual_signature(model, needed=not fetch)
     if signature and not fetch:
         results = model.signatures[signature](**feeds)
     else:
         results = dict(zip(fetch, model.run(fetch, feeds, signature=signature), strict=True))
+    notes = model.training_notes(results, feeds, signature=signature)
+    for text in notes:
+        note(f"note: {text}")
     tensors = {name: tensor for name, tensor in results.items() if tensor is not None}
     if opaque := [name for name, t in tensors.items() if not t.dtype.is_numpy_compatible]:
         raise tfckpt.InvalidArgumentError(
@@ -99,20 +98,10 @@ def command(
             | ({} if written else {"values": arrays[name]})
             for name, t in tensors.items()
         }
-        return print_json(
-            {"path": model.path, "signature": signature, "outputs": outputs, "written": written}
-        )
+        found = {"path": model.path, "signature": signature, "outputs": outputs}
+        return print_json(found | {"written": written, "notes": notes})
     for name, tensor in tensors.items():
         say(f"{name}  {tensor.dtype} {list(tensor.shape)}", bold=True)
         for line in () if written else np.array2string(arrays[name], 100).splitlines():
             say(line)
     return say(f"Wrote {written}: {count_of(len(arrays), 'tensor')}") if written else None
-
-
-def _nothing_chosen(model: "Model") -> Exception:
-    names = list(model.signatures)
-    choice = f"Choose a --signature: {some_of(names, 20)}" if names else "It has no signatures"
-    return tfckpt.InvalidArgumentError(
-        f"{model.path}: what should be run? {choice}. --fetch takes any tensor; "
-        "`tfckpt signatures` shows what there is."
-    )

@@ -27,6 +27,8 @@ _INIT_COLLECTIONS = (
     "serving_init_op",
     "table_initializer",
 )
+_LIBRARY_COLLECTIONS = ("loss", "summar", "update", "activations", "layer_tensor", "end_points")
+_MOST_COLLECTED = 8  # A longer collection lists layers, and not outputs.
 _SPARSE_PARTS = ("indices", "values", "dense_shape")
 
 
@@ -43,6 +45,7 @@ class MetaGraph:
     untrainable: frozenset[str] = frozenset()  # TF2: the keys of the other variables.
     captured: Mapping[str, str] = field(default_factory=dict)  # TF2: keys, by variable node.
     object_based: bool = False
+    collected: frozenset[str] = frozenset()  # Nodes that the author listed, perhaps to find again.
 
 
 def decode_metagraph(message: Any) -> MetaGraph:
@@ -73,6 +76,7 @@ def decode_metagraph(message: Any) -> MetaGraph:
         untrainable=objects.untrainable_keys(),
         captured={ref.node: objects.keys[at] for at, ref in captures if at in objects.keys},
         object_based=message.HasField("object_graph_def"),
+        collected=_collected(collections),
     )
 
 
@@ -136,6 +140,16 @@ def _trainable(collections: Any) -> frozenset[str] | None:
     listed = collections["trainable_variables"]
     names = [*listed.node_list.value, *(item.variable_name for item in _variables(listed))]
     return frozenset(parse_ref(name).node for name in names)
+
+
+def _collected(collections: Any) -> frozenset[str]:
+    lists = [each.node_list.value for name, each in collections.items() if _is_authors(name)]
+    short = [names for names in lists if len(names) <= _MOST_COLLECTED]
+    return frozenset(parse_ref(name).node for names in short for name in names)
+
+
+def _is_authors(collection: str) -> bool:
+    return not any(word in collection.lower() for word in _LIBRARY_COLLECTIONS)
 
 
 def _variables(collection: Any) -> list[Any]:

@@ -48,6 +48,7 @@ class Value:
     constant: Tensor | None = None
     conditional: bool = False  # It may be dead.
     steady: bool = False  # It follows from shapes and variables alone, so it seldom changes.
+    name: str = ""  # The tensor that a constant first was.
 
 
 @dataclass(eq=False, slots=True)
@@ -176,7 +177,12 @@ class Simplifier:
             return None
         unique = tuple(dict.fromkeys(gates))
         values = self._values_known(work, inputs)
-        return self._task(work, inputs, unique) if values is None else _Known(values, unique)
+        if values is None:
+            return self._task(work, inputs, unique)
+        for position, value in enumerate(values):
+            if not value.name and value.constant is not None and value is not _DEAD:
+                value.name = f"{work.name}:{position}"
+        return _Known(values, unique)
 
     def _values_known(self, work: Work, inputs: list[Value]) -> Sequence[Value] | None:
         op, role = work.op, role_of(work.op)

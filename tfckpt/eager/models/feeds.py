@@ -118,6 +118,11 @@ class Feed:
     def __init__(self, label: str, ref: Ref, dtype: DType | None, shape: Shape) -> None:
         self.label, self.ref, self.dtype, self.shape = label, ref, dtype, shape
 
+    def scalar(self, value: Any) -> Tensor | None:
+        """The tensor, if the value is a single one. It may be a switch."""
+        is_single = isinstance(value, int | float) or getattr(value, "shape", None) == ()
+        return self.tensor(value) if is_single else None
+
     def tensor(self, value: Any) -> Tensor:
         try:
             tensor = as_tensor(value, self.dtype)

@@ -5,7 +5,9 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple, Self
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -18,6 +20,7 @@ from tfckpt.eager.core.tensor import Tensor, wrap
 from tfckpt.eager.core.variable_buffer import Buffer
 from tfckpt.eager.core.variables import Variable
 from tfckpt.eager.errors import UnknownOpError
+from tfckpt.eager.forward.records import ForwardPass, Suggestion
 from tfckpt.eager.graph.flatten import Work
 from tfckpt.eager.graph.graph_ops import PLACEHOLDERS
 from tfckpt.eager.graph.node_kernels import DEAD
@@ -44,6 +47,9 @@ from tfckpt_formats.graphs.structure import Ref
 from tfckpt_formats.storage import Location, PathLike, StorageOptions
 from tfckpt_formats.storage.forks import new_lock
 
+if TYPE_CHECKING:
+    from tfckpt.eager.models.explore import Explorer
+
 _MOST_CALLS_KEPT = 256
 
 
@@ -52,6 +58,7 @@ class _Call(NamedTuple):
 
     plan: Plan
     initializers: list[Plan]
+    fetches: list[Ref]  # Those that have a value.
     feeds: list[Feed]
     unsupported: list[str]
     unfed: list[str]
@@ -101,6 +108,7 @@ class Model:
         self._calls: dict[object, _Call] = {}
         self._lock = new_lock()
         self.variables = Variables({}, None)
+        self._collected = content.collected
         self._asset_refs, self._asset_names = list(content.assets), list(content.assets.values())
         self._variable_checks: dict[Buffer, Callable[[], None]] = {}
         restores: list[Work] = []
@@ -147,6 +155,91 @@ class Model:
         """The nodes whose results nothing uses. In a frozen graph these are the outputs."""
         with self._working():
             return self._names.ends()
+
+    @property
+    def suggestions(self) -> list[Suggestion]:
+        """The tensors that are most likely the model's prediction, best first, and five at most."""
+        with self._exploring() as explorer:
+            return list(explorer.suggestions)
+
+    def suggestion_for(self, fetch: str) -> Suggestion:
+        """Find what it takes to compute a tensor of your own choice.
+
+        Args:
+            fetch: Its name, as for `run`.
+
+        Returns:
+            Its inputs and switches.
+        """
+        with self._exploring() as explorer:
+            return explorer.suggestion(self._names.find(fetch))
+
+    def forward_pass(
+        self, fetches: str | Iterable[str] | None = None, *, signature: str | None = None
+    ) -> ForwardPass:
+        """List the ops that compute some tensors, with every switch set for inference.
+
+        Args:
+            fetches: As for `run`. By default the signature's outputs, or the first suggestion.
+            signature: As for `run`.
+
+        Returns:
+            The steps, with their attributes, shapes and variables.
+
+        Raises:
+            NotFoundError: A name is unknown, or the graph has no output to suggest.
+        """
+        known = self._stored_signature(signature)
+        if fetches is None:
+            fetches = known.outputs if signature else [self._best_suggestion()]
+        names = (fetches,) if isinstance(fetches, str) else fetches
+        labels = {endpoint.tensor: name for name, endpoint in known.inputs.items()}
+        with self._exploring() as explorer:
+            refs = [self._find(name, known.outputs, known) for name in names]
+            notes = explorer.lasting_notes(refs)
+            # Dropout that the switches turn off is as good as gone.
+            shown = explorer if notes else self.for_inference()._explorer
+            return replace(shown.forward_pass(refs, labels), notes=notes)
+
+    def training_notes(
+        self,
+        fetches: str | Iterable[str],
+        feeds: Mapping[str, Any] | None = None,
+        *,
+        signature: str | None = None,
+    ) -> list[str]:
+        """Tell whether `run` would go through dropout, or normalize with batch statistics.
+
+        Args:
+            fetches, signature: As for `run`.
+            feeds: As for `run`. Only single numbers and bools matter, so others may be None.
+
+        Returns:
+            A sentence for each of the two that it would, with the way to avoid it.
+        """
+        fetches = (fetches,) if isinstance(fetches, str) else tuple(fetches)
+        feeds = feeds or {}
+        with self._exploring() as explorer:
+            call = self._call(fetches, tuple(feeds), signature)
+            pairs = zip(call.feeds, feeds.values(), strict=True)
+            scalars = {feed.ref: feed.scalar(value) for feed, value in pairs}
+            return explorer.training_notes(call.plan, call.fetches, scalars)
+
+    def for_inference(self) -> Model:
+        """Take dropout out, use moving averages for batch statistics, and turn every switch off.
+
+        Returns:
+            A model with the same names, signatures and variables, whose switches need no feed.
+            Its `save` writes the graph as it was.
+        """
+        from tfckpt.eager.forward.inference import for_inference  # Late, as `_explorer`.
+
+        with self._working():
+            graph = for_inference(self._planner.graph)
+        twin = self._twin()
+        twin._names = Names(graph, self._limits)
+        twin._planner = Planner(graph, self._planner.resources, self._limits)
+        return twin
 
     def run(
         self,
@@ -200,6 +293,31 @@ class Model:
         with self._working():
             return list(self._call(tuple(fetches), tuple(feeds), signature).unsupported)
 
+    def problems(
+        self, fetches: Iterable[str], feeds: Iterable[str] = (), *, signature: str | None = None
+    ) -> list[str]:
+        """Find what else would stop `run`: a missing variable, table, asset or input.
+
+        The tables that the call needs are filled to tell, and no variable is read.
+
+        Args:
+            fetches, feeds, signature: As for `unsupported_ops`.
+
+        Returns:
+            A sentence for each. It is empty if there is none, or if some op is unsupported.
+        """
+        with self._working():
+            call = self._call(tuple(fetches), tuple(feeds), signature)
+            if call.unsupported:  # Its initializers may not run, so there is no telling.
+                return []
+            if call.unfed:
+                return [f"it needs a value for {some_of(call.unfed, 40)}, which it does not take"]
+            found = list(failure_of(lambda: self._initialize(call))) or [
+                *missing_values(call.plan, self._variable_checks),
+                *missing_files(call.plan, self._assets, self._asset_names),
+            ]
+        return list(dict.fromkeys(found))
+
     def save(self, path: PathLike, *, storage_options: StorageOptions = None) -> str:
         """Write the model with its variables as they are now.
 
@@ -243,14 +361,24 @@ class Model:
         signatures = some_of(self.signatures) or "none"
         return f"<Model {self.path!r}: {len(self.variables)} variables, signatures {signatures}>"
 
+    def _twin(self) -> Model:
+        """A copy that shares the variables, and has planned nothing yet."""
+        twin = copy.copy(self)
+        twin._calls = {}
+        vars(twin).pop("_explorer", None)
+        twin.signatures = _Signatures(
+            {name: Signature(twin, name, each._stored) for name, each in self.signatures.items()}
+        )
+        return twin
+
     def _with_constants(self, values: Mapping[Ref, Tensor]) -> Model:
         """The same model, sharing its variables, in which some tensors are fixed."""
-        fixed = copy.copy(self)
+        fixed = self._twin()
         fixed._constants = self._constants | {
             ref: Work(ref.node, "Const", {"value": Constant.of(np.asarray(value))})
             for ref, value in values.items()
         }
-        fixed._calls, fixed._on_onnxruntime = {}, False
+        fixed._on_onnxruntime = False
         return fixed
 
     def _require_open(self) -> None:
@@ -264,6 +392,32 @@ class Model:
                 yield
         except CheckpointError as error:
             raise locating(self.path, error) from error.__cause__
+
+    @cached_property
+    def _explorer(self) -> Explorer:
+        from tfckpt.eager.models.explore import Explorer  # Late: a plain call does not need it.
+
+        return Explorer(self._planner, self._constants, self.variables, self._collected)
+
+    @contextmanager
+    def _exploring(self) -> Iterator[Explorer]:
+        with self._lock, self._working():
+            yield self._explorer
+
+    def _best_suggestion(self) -> str:
+        if not self.suggestions:
+            raise MissingTensorError(
+                f"{self.path}: nothing in the graph looks like an output. Name a tensor; "
+                "`tfckpt signatures --nodes` lists them."
+            )
+        return self.suggestions[0].fetch
+
+    def _stored_signature(self, name: str | None) -> SignatureDef:
+        return SignatureDef({}, {}) if name is None else self.signatures[name]._stored
+
+    def _find(self, name: str, endpoints: Mapping[str, Endpoint], known: SignatureDef) -> Ref:
+        calls = [endpoint.tensor.node for endpoint in known.outputs.values()]
+        return self._names.find(str(endpoints[name].tensor) if name in endpoints else name, calls)
 
     def _call(
         self, fetches: tuple[str, ...], feeds: tuple[str, ...], signature: str | None
@@ -280,15 +434,9 @@ class Model:
         return call
 
     def _plan(self, fetches: Sequence[str], fed: Sequence[str], signature: str | None) -> _Call:
-        names = self._names
-        known = SignatureDef({}, {}) if signature is None else self.signatures[signature]._stored
-        calls = [endpoint.tensor.node for endpoint in known.outputs.values()]
-
-        def find(name: str, endpoints: Mapping[str, Endpoint]) -> Ref:
-            return names.find(str(endpoints[name].tensor) if name in endpoints else name, calls)
-
-        refs = [find(name, known.outputs) for name in fetches]
-        feeds = [names.feed(name, find(name, known.inputs)) for name in fed]
+        names, known = self._names, self._stored_signature(signature)
+        refs = [self._find(name, known.outputs, known) for name in fetches]
+        feeds = [names.feed(name, self._find(name, known.inputs, known)) for name in fed]
         plan = self._planner.plan(
             [feed.ref for feed in feeds],
             [ref if names.has_value(ref) else None for ref in refs],
@@ -301,7 +449,15 @@ class Model:
         labels = {endpoint.tensor.node: name for name, endpoint in known.inputs.items()}
         unfed = [labels.get(node, node) for each in plans for node in each.unfed]
         engine = OnnxEngine(plan, feeds) if self._on_onnxruntime else None
-        return _Call(plan, initializers, feeds, unsupported, unfed, engine)
+        return _Call(
+            plan,
+            initializers,
+            list(filter(names.has_value, refs)),
+            feeds,
+            unsupported,
+            unfed,
+            engine,
+        )
 
     def _execute(self, call: _Call, fetches: Sequence[str], values: Iterable[Any]) -> list[Any]:
         if call.unsupported:
@@ -326,21 +482,6 @@ class Model:
         with self._lock:
             self._initializer.run(call.initializers)
             call.initializers.clear()
-
-    def _problems(
-        self, fetches: Iterable[str], feeds: Iterable[str], signature: str | None = None
-    ) -> list[str]:
-        with self._working():
-            call = self._call(tuple(fetches), tuple(feeds), signature)
-            if call.unsupported:  # Its initializers may not run, so there is no telling.
-                return []
-            if call.unfed:
-                return [f"it needs a value for {some_of(call.unfed, 40)}, which it does not take"]
-            found = list(failure_of(lambda: self._initialize(call))) or [
-                *missing_values(call.plan, self._variable_checks),
-                *missing_files(call.plan, self._assets, self._asset_names),
-            ]
-        return list(dict.fromkeys(found))
 
 
 def locating(path: str, error: CheckpointError) -> CheckpointError:
@@ -387,14 +528,12 @@ class Signature:
         return self._model.unsupported_ops(self.outputs, self.inputs, signature=self.name)
 
     def problems(self) -> list[str]:
-        """Find what else would stop every call: a missing variable, table, asset or input.
-
-        The tables that a call needs are filled to tell, and no variable is read.
+        """Find what else would stop every call, as `Model.problems` does.
 
         Returns:
             A sentence for each. It is empty if there is none, or if some op is unsupported.
         """
-        return self._model._problems(self.outputs, self.inputs, self.name)
+        return self._model.problems(self.outputs, self.inputs, signature=self.name)
 
     def __call__(self, /, *only: Any, **inputs: Any) -> dict[str, Tensor]:
         """Run the function.
