@@ -199,8 +199,8 @@ class Simplifier:
             return None
         if role in (Role.VARIABLE, Role.TABLE):
             return [Value(None, self._resources.handle(work, constants), steady=True)]
-        if not any(map(_may_be_watched, inputs)) and _is_pure(op):
-            return _folded(work, constants)
+        if not any(map(_may_be_watched, inputs)) and is_pure(op):
+            return folded(work, constants)
         return None
 
     def _task(self, work: Work, inputs: list[Value], gates: tuple[Value, ...]) -> Task:
@@ -213,7 +213,7 @@ class Simplifier:
             task.steady = bool(op in ENTERS and work.attrs.get("is_constant")) and inputs[0].steady
         elif role in (Role.READ, Role.PLACEHOLDER, Role.PASS):
             pass
-        elif _is_pure(op):
+        elif is_pure(op):
             task.steady = all(value.steady for value in inputs)
             task.steady_outputs = shape_outputs(find(op), work.attrs)
         else:
@@ -251,7 +251,7 @@ def is_true(predicate: Tensor) -> bool:
     return bool(value)
 
 
-def _is_pure(op: str) -> bool:
+def is_pure(op: str) -> bool:
     if op in GRAPH_OPS or role_of(op) is Role.READ:
         return False
     definition = lookup(op)
@@ -276,7 +276,7 @@ def _constant(value: Any) -> Value:
     return Value(None, wrap(value.read(), value.dtype), steady=True)
 
 
-def _folded(work: Work, inputs: list[Tensor]) -> list[Value] | None:
+def folded(work: Work, inputs: list[Tensor]) -> list[Value] | None:
     # An op that fails may be in a branch that is never taken. If not, it fails again when run.
     with suppress(CheckpointError):
         outputs = guarded_kernel(work, [True] * len(inputs))(inputs)
