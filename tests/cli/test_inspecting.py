@@ -186,3 +186,9 @@ def test_ls_on_a_terminal_puts_long_keys_last(cli, samples, monkeypatch):
         "logits/bias",
         f"model/layer_with_weights-2/bias{VALUE}",
     )
+
+
+@pytest.mark.parametrize("flags", [[], ["--all_tensor_names"]])
+def test_inspect_keeps_a_name_on_one_line(cli, tmp_path, flags):
+    path = tfckpt.save(tmp_path / "m", {"a\nforged": 1.0}, sync=False)
+    assert "a\\nforged" in cli("inspect", "--file_name", path, *flags).stdout

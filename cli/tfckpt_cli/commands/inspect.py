@@ -59,7 +59,10 @@ def command(
         reader[tensor_name].check()
         _print_tensors(reader, [tensor_name], True, settings)
     else:
-        _print(reader.debug_string().decode("utf-8", "surrogateescape"))
+        listing = reader.debug_string().decode("utf-8", "surrogateescape")
+        for name in sorted((name for name in reader if "\n" in name), key=len, reverse=True):
+            listing = listing.replace(f"{name} (DT_", f"{_on_one_line(name)} (DT_")
+        _print(listing)
     left_out = [name for name in reader if excluded and excluded.search(name)]
     uncounted = sum(reader[name].size for name in left_out)
     if excluded:
@@ -78,7 +81,7 @@ def _print_tensors(
     with np.printoptions(**_print_options(settings)):
         for name in names:
             tensor = reader[name]
-            _print(f"tensor: {name} ({tensor.dtype}) {list(tensor.shape)}")
+            _print(f"tensor: {_on_one_line(name)} ({tensor.dtype}) {list(tensor.shape)}")
             if values and tensor.dtype.is_numpy_compatible:
                 _print(str(reader.get_tensor(name)))
             elif values:
@@ -95,6 +98,10 @@ def _print_options(settings: Sequence[str]) -> dict[str, Any]:
             raise click.BadParameter(f"{key!r} cannot be set", param_hint="--printoptions")
         options[key] = click.types.convert_type(type(current[key]))(text)
     return options
+
+
+def _on_one_line(name: str) -> str:
+    return name.replace("\n", "\\n")
 
 
 def _print(text: str) -> None:
