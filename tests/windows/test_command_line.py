@@ -16,7 +16,7 @@ def run(*words):
 def test_a_glob_of_tensors_is_not_matched_against_the_folder():
     tfckpt.save("bert.ckpt", {"bert/w": np.ones(2), "head": np.ones(2)})
     listed = run("ls", "bert.ckpt", "bert*")
-    assert [line.split()[0] for line in listed.splitlines()] == ["bert/w"]
+    assert [line.split()[0] for line in listed.splitlines() if "\t" in line] == ["bert/w"]
 
 
 def test_a_wildcard_among_several_paths_is_expanded(cli):

@@ -1,5 +1,6 @@
 """Writing beside files that are open, which Windows will neither replace nor remove."""
 
+import errno
 import gc
 import os
 import stat
@@ -54,6 +55,32 @@ def test_any_file_that_a_program_has_open_keeps_the_old_checkpoint(impatient, na
         with open(file, "rb"), pytest.raises(tfckpt.StorageError, match=f"'{file}' is open in"):
             tfckpt.save(name, NEW, **new)
         assert files_in(".") == before
+
+
+@pytest.mark.parametrize("file", ["checkpoint", "m.meta"])
+def test_so_does_a_file_that_is_written_after_the_tensors(impatient, samples, file):
+    tfckpt.save("m", OLD)
+    Path("m.meta").touch()
+    before = files_in(".")
+    with open(file, "rb"), pytest.raises(tfckpt.StorageError, match=f"'{file}' is open in"):
+        tfckpt.convert(samples / "v2/model.ckpt-300", "m", force=True, update_state=True)
+    assert files_in(".") == before
+
+
+def test_a_file_that_was_moved_aside_comes_back_if_the_save_fails(monkeypatch):
+    mapped = tfckpt.load(tfckpt.save("m.safetensors", OLD), mmap=True)
+    before, replace, failures = files_in("."), os.replace, [OSError(errno.EIO, "Device lost")]
+
+    def failing_once_it_is_aside(source, target):
+        if target.name == "m.safetensors" and not target.exists() and failures:
+            raise failures.pop()
+        replace(source, target)
+
+    monkeypatch.setattr(os, "replace", failing_once_it_is_aside)
+    with pytest.raises(tfckpt.StorageError, match="Device lost"):
+        tfckpt.save("m.safetensors", NEW)
+    assert files_in(".")["m.safetensors"] == before["m.safetensors"]
+    np.testing.assert_equal(mapped, OLD)
 
 
 def test_a_file_that_is_open_for_a_moment_is_waited_for(monkeypatch):

@@ -63,6 +63,7 @@ class ClusterRunner:
             on_worker.on(client),
             destination.output(overwrite=overwrite) as output,
         ):
+            model_files.require_replaceable(output.staging)
             workspace = Workspace(output.staging.workspace(), destination.sync)
             results = map_on_cluster(
                 client, partial(_write_shard, on_worker, workspace), range(len(plan.sizes))

@@ -17,7 +17,7 @@ from tfckpt_formats.errors import CheckpointError, UnsupportedError, import_extr
 from tfckpt_formats.faults import MalformedError
 from tfckpt_formats.limits import MAX_HEADER_BYTES
 from tfckpt_formats.registry import BUNDLE, Format
-from tfckpt_formats.storage import Location
+from tfckpt_formats.storage import Location, Staging
 
 _COPY_BYTES = 16 << 20
 _BESIDE_THE_GRAPH = ("assets", "assets.extra", "keras_metadata.pb")
@@ -68,6 +68,10 @@ class ModelFiles:
             if graph and unrestorable_at(self._target, self._checkpoint):
                 notes.append(f"{graph} describes the old variables, and will not load these.")
         return notes
+
+    def require_replaceable(self, staging: Staging) -> None:
+        if self._copied:
+            staging.require_replaceable([self._new_meta.name])
 
     def copy(self, sync: bool) -> None:
         if self._copied:

@@ -17,6 +17,7 @@ from tfckpt.writing.model_files import ModelFiles, refresh_fingerprint, with_gra
 from tfckpt.writing.read_ahead import read_ahead
 from tfckpt.writing.restorability import require_saved_model_loads
 from tfckpt_formats.core.checkpoint import Checkpoint
+from tfckpt_formats.discovery.state_file import STATE_FILE
 from tfckpt_formats.discovery.target import normalised_target, notes_on_suffix
 from tfckpt_formats.errors import (
     AlreadyExistsError,
@@ -171,6 +172,8 @@ class Destination:
         with self.target.staging(sync=self.sync) as staging:
             if not overwrite:
                 self.require_free()
+            if self.update_state:
+                staging.require_replaceable([STATE_FILE])
             yield Output(self.target, staging, self.max_shard_size, advance)
 
     def write(self, checkpoint: Checkpoint, *, overwrite: bool, progress: Progress = None) -> str:
@@ -182,6 +185,7 @@ class Destination:
             self.output(overwrite=overwrite, advance=counter(progress, total)) as output,
             read_ahead(checkpoint) as prepared,
         ):
+            model_files.require_replaceable(output.staging)
             written = self.format.writer().write(prepared, output)
         model_files.copy(self.sync)
         return self.record(written)

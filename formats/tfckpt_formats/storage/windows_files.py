@@ -95,11 +95,11 @@ def replace(source: Path, target: Path, aside: Path) -> None:
         require_movable(source)
         require_movable(target)
         time.sleep(_PAUSE)
-    os.rename(target, aside)
+    os.replace(target, aside)
     try:
-        os.rename(source, target)
+        os.replace(source, target)
     except BaseException:
-        os.rename(aside, target)
+        os.replace(aside, target)
         raise
     return _delete_once_closed(aside)
 
@@ -107,7 +107,7 @@ def replace(source: Path, target: Path, aside: Path) -> None:
 def remove(path: Path, aside: Path) -> None:
     """As `os.unlink`. A deleted file would keep its name until it is closed."""
     require_movable(path)
-    os.rename(path, aside)
+    os.replace(path, aside)
     _delete_once_closed(aside)
 
 

@@ -1,5 +1,6 @@
 """A file past a limit is refused by that limit, before much is allocated."""
 
+import re
 import tracemalloc
 
 import pytest
@@ -55,7 +56,7 @@ def test_a_table_past_a_limit(tmp_path, limit, monkeypatch):
         path.write_bytes(FILES[limit]())
     tracemalloc.start()
     try:
-        with pytest.raises(tfckpt.LimitError, match=f"{tmp_path}.*{limit}"):
+        with pytest.raises(tfckpt.LimitError, match=f"{re.escape(str(tmp_path))}.*{limit}"):
             tfckpt.load(path)
         assert tracemalloc.get_traced_memory()[1] < 150e6
     finally:
