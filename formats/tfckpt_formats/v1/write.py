@@ -107,12 +107,19 @@ def write(checkpoint: Checkpoint, output: Output) -> Location:
 
 
 def _without_empty_slices(tensor: StoredTensor) -> StoredTensor:
-    """TensorFlow refuses a whole file for one slice of length 0. An empty tensor can be whole."""
-    if not tensor.partitioned or (tensor.size and all(part.box.size for part in tensor.slices)):
+    """TensorFlow refuses a whole file for one length of 0. An axis spelled as whole has none."""
+    if not tensor.partitioned:
         return tensor
-    slices = [part for part in tensor.slices if part.box.size]
-    whole = WindowSlice(tensor, Box.whole(tensor.shape))
-    return StoredTensor(tensor.name, tensor.dtype, tensor.shape, slices or [whole], tensor.path)
+    slices = [
+        part
+        for part in tensor.slices
+        if all(size or axis in part.whole_axes for axis, size in enumerate(part.shape))
+    ]
+    if len(slices) == len(tensor.slices):
+        return tensor
+    if not tensor.size:
+        slices = [WindowSlice(tensor, Box.whole(tensor.shape))]
+    return StoredTensor(tensor.name, tensor.dtype, tensor.shape, slices, tensor.path)
 
 
 def _write_file(shard: Shard, output: Output, name: str) -> StagedFile:
