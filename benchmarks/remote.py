@@ -1,5 +1,6 @@
 """Loading 1,000 tensors of 256 KB from S3 and HTTP servers that add 20 ms to each request.
 
+Also how soon Ctrl-C ends a command while a server stalls.
 It needs rclone on PATH, and uses the servers of the tests.
 """
 
@@ -18,7 +19,10 @@ import tfckpt
 from harness import FOLDER, best_seconds, record
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+from support.mocks.s3 import S3
 from support.servers import Relay, rclone, s3_options
+from support.stalling import interrupted
+from support.stores import as_flags
 
 COUNT, TENSOR_BYTES, DELAY = 1000, 256 << 10, 0.02
 DOWNLOADS = [(4 << 20, 16), (8 << 20, 8), (16 << 20, 16), (64 << 20, 4)]  # Part size, threads.
@@ -69,6 +73,14 @@ def measure(label: str, prefix: str, options: dict) -> None:
     record(f"{work}, joined", one_by_one / ours, "x a request per tensor", at_least=10, note=note)
 
 
+def measure_interrupt(prefix: Path) -> None:
+    """An upload is the slowest to end, since it tries to tidy up."""
+    with S3() as store:
+        words = ["convert", prefix, f"{store.url}/copy", *as_flags(store.options)]
+        seconds = interrupted(store, lambda request: len(request.body) > 1e6, words).seconds
+    record("Ctrl-C while an upload to S3 stalls", seconds, "s", at_most=1)
+
+
 def main() -> None:
     FOLDER.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=FOLDER) as scratch:
@@ -79,6 +91,7 @@ def main() -> None:
             measure("S3", "s3://bucket/model", s3_options(port))
         with distant("http", root) as port:
             measure("HTTP", f"http://127.0.0.1:{port}/bucket/model", {})
+        measure_interrupt(root / "bucket/model")
 
 
 if __name__ == "__main__":

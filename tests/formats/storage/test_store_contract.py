@@ -51,6 +51,13 @@ def test_what_is_readable_but_not_listable_opens(store, place, layout):
     assert is_same(load(store, url), weights(0))
 
 
+@on_stores("s3", "gcs", "http")
+def test_a_server_that_ignores_ranges_gives_right_values(store, place):
+    url = place("m.safetensors", weights(0))
+    store.meddle = lambda request: request.headers.__delitem__("Range")
+    assert tfckpt.load_checkpoint(url, storage_options=store.options)["c"][30_000] == 30_000
+
+
 @on_stores()
 def test_what_is_missing_is_not_found(store, place):
     url = place("run/model", weights(0))
@@ -212,6 +219,13 @@ def read_in_forks(url, options):
 @on_stores()
 def test_a_reader_works_in_forked_children_and_then_in_their_parent(store, place):
     store.delay = 0.005
+    read_in_forks(place("model", weights(0)), store.options)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs fork")
+@on_stores("http")
+def test_forked_children_share_the_copy_from_a_server_without_ranges(store, place):
+    store.meddle = lambda request: request.headers.__delitem__("Range")
     read_in_forks(place("model", weights(0)), store.options)
 
 

@@ -1,5 +1,7 @@
 """What only one store's service or client library does."""
 
+import uuid
+
 import pytest
 
 import tfckpt
@@ -94,3 +96,14 @@ def test_a_repository_opens_by_its_name_at_any_revision(store, place):
 def test_saving_a_file_to_a_repository_is_one_commit(store):
     save(store, "m.safetensors", weights(0))
     assert sum("/commit/" in request.path for request in store.requests) == 1
+
+
+@pytest.mark.parametrize("path", ["", "/m.safetensors"])
+def test_any_file_system_that_dates_its_files_shows_a_replacement(path):
+    folder = f"memory://{uuid.uuid4().hex}"
+    tfckpt.save(f"{folder}/m.safetensors", weights(0))
+    reader = tfckpt.load_checkpoint(folder + path)
+    assert reader["b"][30_000] == 30_000
+    tfckpt.save(f"{folder}/m.safetensors", weights(1))
+    with pytest.raises(tfckpt.DataLossError, match="replaced"):
+        reader["c"][30_000]

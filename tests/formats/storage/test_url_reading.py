@@ -223,7 +223,13 @@ def test_the_options_of_a_bucket_do_not_go_to_a_web_server(web, s3):
 
 @pytest.mark.parametrize(
     ("module", "scheme", "extra"),
-    [("s3fs", "s3", "s3"), ("gcsfs", "gs", "gcs"), ("aiohttp", "http", "http")],
+    [
+        ("s3fs", "s3", "s3"),
+        ("gcsfs", "gs", "gcs"),
+        ("aiohttp", "http", "http"),
+        ("adlfs", "az", "azure"),
+        ("huggingface_hub", "hf", "hf"),
+    ],
 )
 def test_a_missing_extra_is_named(module, scheme, extra):
     code = f"import sys; sys.modules[{module!r}] = None; from tfckpt_cli.main import main; main()"

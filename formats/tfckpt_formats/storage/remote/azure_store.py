@@ -37,7 +37,7 @@ class AzureStore(FsspecStore):
             )
             if etag and answer.properties.etag.strip('"') != etag:
                 raise self.changed(path)
-            sink.take(await answer.readall())
+            sink.take(await answer.readall(), sink.offset)
 
         self._ask(path, download)
 

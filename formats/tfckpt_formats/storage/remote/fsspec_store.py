@@ -124,11 +124,12 @@ class FsspecStore(Store):
         content = self._cat(path, sink)
         if self.version(path) and not self.pins_versions:
             self.require_unchanged(path)
-        if len(content) > sink.room:  # It knows no ranges.
-            if len(content) != self.size(path):
-                raise self.changed(path)
-            content = content[sink.offset :]
-        sink.take(content)
+        if len(content) <= sink.room:
+            sink.take(content, sink.offset)
+        elif len(content) == self.size(path):  # It knows no ranges.
+            sink.take(content, 0)
+        else:
+            raise self.changed(path)
 
     def _cat(self, path: str, sink: Sink, **options: object) -> memoryview:
         if not self.fs.async_impl and not self._has("cat_file") and not self._is_chained:

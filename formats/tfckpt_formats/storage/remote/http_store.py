@@ -184,7 +184,7 @@ class HttpStore(Store):
         copy = self._copy(path)
         if copy.size != size:
             raise self.changed(path)
-        return sink.take(copy.read(sink.offset, sink.room))
+        return sink.take(copy.read(sink.offset, sink.room), sink.offset)
 
     async def _fill(self, path: str, file_size: int, sink: Sink, response: Any) -> None:
         """A 206 may hold less than the range, or start before it, at a block's edge."""
@@ -194,7 +194,7 @@ class HttpStore(Store):
             raise _WholeFileError
         try:
             while sink.room and (piece := await response.content.readany()):
-                sink.take(memoryview(piece)[sink.offset - at :])
+                sink.take(piece, at)
                 at += len(piece)
         except _PASSING_ERRORS:
             if sink.offset == start:  # Otherwise the next request takes it up from here.

@@ -56,10 +56,11 @@ class HubStore(FsspecStore):
         return _Repository(root, f"{kind}{found.repo_id}@{info.sha}")
 
     def _resolve(self, path: str) -> Any:
+        fs = self.fs  # First, to name the extra if the package is missing.
         from huggingface_hub.errors import GatedRepoError, RevisionNotFoundError
 
         try:
-            return self.fs.resolve_path(path)
+            return fs.resolve_path(path)
         except FileNotFoundError as error:
             if isinstance(error.__cause__, GatedRepoError):
                 raise error.__cause__ from None

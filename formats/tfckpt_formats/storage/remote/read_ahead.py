@@ -47,7 +47,7 @@ class Fetcher:
             self._readers += 1
         try:
             while sink.room and (held := self._held(path, sink.offset)):
-                sink.take(held)
+                sink.take(held, sink.offset)
             self._fetch(path, sink)
         finally:
             with self._lock:

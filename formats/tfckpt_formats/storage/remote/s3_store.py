@@ -48,11 +48,11 @@ class S3Store(FsspecStore):
         try:
             if etag and response.get("ETag", etag).strip('"') != etag:
                 raise self.changed(path)
-            if start and not response.get("ContentRange", "").startswith(f"bytes {start}-"):
-                raise OSError("the server does not answer with the range that is asked for")
+            at = start if response.get("ContentRange") else 0
             try:
                 while sink.room and (piece := await body.read(_PIECE_BYTES)):
-                    sink.take(piece)
+                    sink.take(piece, at)
+                    at += len(piece)
             except Exception as error:
                 if sink.offset == start:  # Otherwise the next request takes it up from here.
                     raise BusyError(error) from None

@@ -21,9 +21,9 @@ class Sink:
         """What is still wanted, as HTTP's `Range` header spells it."""
         return f"bytes={self.offset}-{self.stop - 1}"
 
-    def take(self, content: bytes | memoryview) -> None:
-        """Store the next bytes. Any that lie past the end of the range are dropped."""
-        rest = memoryview(content)
+    def take(self, content: bytes | memoryview, start: int) -> None:
+        """Store bytes that start at `offset` or before it. What is not wanted is dropped."""
+        rest = memoryview(content)[self.offset - start :]
         while rest and self._buffers:
             buffer = self._buffers.popleft()
             count = min(len(buffer), len(rest))
