@@ -26,8 +26,7 @@ Kind = TypeVar("Kind", bound=Extra)
 class Checkpoint:
     """Named stored tensors: the one form between all formats.
 
-    Every function that takes a source takes one. Treat it as immutable. To read a checkpoint, a
-    `CheckpointReader` is handier. What is marked "Internal" is for tfckpt's own use.
+    Treat it as immutable. Users get a `CheckpointReader`, which holds one.
 
     Attributes:
         tensors: Each `StoredTensor`, by its name.
@@ -36,15 +35,9 @@ class Checkpoint:
         shard_count: The number of its data files. Each slice's `shard` says where a copy puts it.
         faults: Damage that leaves the listing incomplete.
         nbytes: The size of all its tensors.
-        files: Internal: what to close.
-        fingerprint: Internal: a checksum of the index, where the format has one.
-        extras: Internal: what travels with the tensors, such as metadata.
-
-    Example:
-        >>> reader = tfckpt.load_checkpoint("sample_checkpoints/v2")
-        >>> part = tfckpt.Checkpoint({"embedding": reader["embedding"]})
-        >>> list(tfckpt.load(part))
-        ['embedding']
+        files: What to close.
+        fingerprint: A checksum of the index, where the format has one.
+        extras: What travels with the tensors, such as metadata.
     """
 
     tensors: dict[str, StoredTensor]
@@ -57,16 +50,16 @@ class Checkpoint:
     extras: tuple[Extra, ...] = ()
 
     def holding(self, tensors: Iterable[StoredTensor]) -> Checkpoint:
-        """Internal: a checkpoint of the same origin and layout, with other tensors."""
+        """A checkpoint of the same origin and layout, with other tensors."""
         named = {tensor.name: tensor for tensor in tensors}
         return replace(self, tensors=named, faults=[], fingerprint=None)
 
     def carrying(self, *extras: Extra) -> Checkpoint:
-        """Internal: the same, with more that travels with it."""
+        """The same, with more that travels with it."""
         return replace(self, extras=(*self.extras, *extras)) if extras else self
 
     def extra(self, kind: type[Kind]) -> Kind | None:
-        """Internal: what it carries of exactly this kind."""
+        """What it carries of exactly this kind."""
         return next((each for each in self.extras if type(each) is kind), None)
 
     @property
@@ -92,7 +85,7 @@ class Checkpoint:
 
     @cached_property
     def object_graph(self) -> ObjectGraph | None:
-        """Internal: the graph of an object-based checkpoint, read from its tensor on demand."""
+        """The graph of an object-based checkpoint, read from its tensor on demand."""
         tensor = self.tensors.get(OBJECT_GRAPH_KEY)
         if tensor is None or not is_bookkeeping(tensor):
             return None
