@@ -23,6 +23,7 @@ from tfckpt_formats.errors import InvalidArgumentError, option, suggest
 from tfckpt_formats.storage import Location
 
 if TYPE_CHECKING:
+    from tfckpt_formats.keras_model.description import KerasModel
     from tfckpt_formats.recovery.remains import Remains
 
 
@@ -47,6 +48,7 @@ class Format(NamedTuple):
     slice_writing: str | None = None
     recovering: str | None = None
     keeping: str | None = None
+    describing: str | None = None
 
     def reader(self) -> Reader:
         return cast(Reader, _code(self.reading))
@@ -81,6 +83,10 @@ class Format(NamedTuple):
         may_keep = self.keeping and checkpoint.extras
         kept = _code(self.keeping)(checkpoint, target, max_shard_size) if may_keep else ()
         return notes_on(checkpoint, kept)
+
+    def keras_model(self, checkpoint: Checkpoint) -> KerasModel | None:
+        """The whole model that the file describes, if it does."""
+        return _code(self.describing)(checkpoint) if self.describing else None
 
     def recover(
         self, location: Location, listing: Checkpoint, witnesses: Mapping[str, StoredTensor]
@@ -135,6 +141,7 @@ FORMATS = {
             "interchange.hdf5.write",
             (".h5", ".hdf5"),
             keeping="interchange.hdf5.write:kept",
+            describing="keras_model.hdf5_model:describe",
         ),
         Format(
             "npz",
@@ -162,7 +169,15 @@ FORMATS = {
             can_shard=True,
             has_checksums=True,
         ),
-        Format("keras", "interchange.hdf5.keras_archive", has_checksums=True),
+        Format(
+            "keras",
+            "keras_model.archive",
+            "keras_model.archive",
+            (".keras",),
+            has_checksums=True,
+            keeping="keras_model.archive:kept",
+            describing="keras_model.archive:describe",
+        ),
         Format("index", "interchange.sharded.read"),  # It opens as the format of its shards.
         Format("frozen", "graphs.frozen"),
     )
@@ -175,7 +190,6 @@ _NEAR_MISSES = {
     **dict.fromkeys((".npy", ".nzp", ".numpy"), ".npz"),
     **dict.fromkeys((".st", ".sft", ".safe"), ".safetensors"),
     **dict.fromkeys((".torch", ".pytorch", ".pht", ".pkl", ".pickle"), ".pt"),
-    ".keras": ".weights.h5",
 }
 _OFTEN_MISSPELLED = (".safetensors", ".hdf5", ".npz")
 _NOT_WRITTEN = (".pb", ".pbtxt", ".json", ".onnx", ".tflite", ".gguf", ".zip", ".gz", ".tar")

@@ -33,25 +33,38 @@ def group_name(class_name: str) -> str:
 def group_names(class_names: Iterable[str]) -> Iterator[str]:
     """The folders of the layers in one list: `dense`, `dropout`, `dense_1`."""
     counts: Counter[str] = Counter()
-    for name in map(group_name, class_names):
-        yield f"{name}_{counts[name]}" if counts[name] else name
-        counts[name] += 1
+    return (_next_name(class_name, counts) for class_name in class_names)
+
+
+def _next_name(class_name: str, counts: Counter[str]) -> str:
+    name = group_name(class_name)
+    counts[name] += 1
+    return f"{name}_{counts[name] - 1}" if counts[name] > 1 else name
 
 
 def is_training_state(key: str) -> bool:
     return bool(_TRAINING.match(key.replace("\\", "/")))
 
 
-def folders_of(layer: L, path: str = "") -> Iterator[tuple[L, str]]:
-    """A layer and all in it, each with its folder. A folder ends in a slash, or is empty."""
+def folders_of(model: L) -> Iterator[tuple[L, str]]:
+    """A model and all in it, each with its folder. A folder ends in a slash, or is empty."""
+    return _folders(model, "", set())
+
+
+def _folders(layer: L, path: str, met: set[int]) -> Iterator[tuple[L, str]]:
     yield layer, path
+    if layer.identity is not None:
+        met.add(layer.identity)
     for attribute, part in layer.parts.items():
-        yield from folders_of(part, f"{path}{attribute}/")
-    listed = [inner for inner in layer.layers if not inner.is_op]
-    attribute = "layers" if layer.wiring else "cells"
-    names = group_names(inner.class_name for inner in listed)
-    for inner, name in zip(listed, names, strict=True):
-        yield from folders_of(inner, f"{path}{attribute}/{name}/")
+        yield from _folders(part, f"{path}{attribute}/", met)
+    counts: Counter[str] = Counter()
+    for inner in layer.layers:
+        # Keras 3 counts a shared layer that it has stored already, and Keras 2 does not.
+        if not inner.is_op and (inner.generation == 3 or inner.identity not in met):
+            name = _next_name(inner.class_name, counts)
+            yield from _folders(
+                inner, f"{path}{'layers' if layer.wiring else 'cells'}/{name}/", met
+            )
 
 
 def share_out(model: KerasLayer, keys: Iterable[str]) -> None:
@@ -66,14 +79,13 @@ def share_out(model: KerasLayer, keys: Iterable[str]) -> None:
             while owner not in folders:
                 owner = owner[: owner.rfind("/", 0, -1) + 1]
             stored[folders[owner]][path.removeprefix(owner) + found[2]] = key
-    first_uses: dict[tuple[str, str], KerasLayer] = {}
-    for layer in folders.values():
+    firsts: dict[int, KerasLayer] = {}
+    for layer in model.walk():
+        first = layer if layer.identity is None else firsts.setdefault(layer.identity, layer)
+        if first is not layer:  # It is stored where it was met first.
+            for inner, original in zip(layer.walk(), first.walk(), strict=False):
+                stored[inner] = stored[original]
         layer.weights = _with_roles(layer, stored[layer])
-        first = first_uses.setdefault((layer.class_name, layer.name), layer)
-        if not layer.weights:  # A layer that two models share is stored with the first.
-            layer.weights = dict(first.weights) if first.settings == layer.settings else {}
-        if not layer.weights and (roles := roles_of(layer)):
-            raise layer.corrupt(f"needs {len(roles)} weights, and the file has none for it")
 
 
 def current_spelling(path: str) -> str:
@@ -87,8 +99,8 @@ def current_spelling(path: str) -> str:
 
 def _with_roles(layer: KerasLayer, numbered: dict[str, str]) -> dict[str, str]:
     roles = roles_of(layer)
-    if not roles or not numbered:
-        return numbered if roles is None else {}
+    if roles is None:
+        return numbered
     counts: Counter[str] = Counter()
     weights = {}
     for role in roles:
@@ -97,6 +109,6 @@ def _with_roles(layer: KerasLayer, numbered: dict[str, str]) -> dict[str, str]:
             raise layer.corrupt(f"lacks its {role}")
         weights[role] = key
         counts[folder] += 1
-    if len(numbered) > len(roles) and layer.generation == 3:
+    if roles and len(numbered) > len(roles) and layer.generation == 3:
         return numbered  # Such as the scales of a quantized layer.
     return weights

@@ -10,6 +10,7 @@ from typing import Any
 
 from tfckpt_formats.faults import MalformedError
 from tfckpt_formats.keras_model import keras1
+from tfckpt_formats.keras_model.archive_weights import group_name
 from tfckpt_formats.keras_model.connections import chain, wiring_of
 from tfckpt_formats.keras_model.description import Call, KerasLayer, Output, Wiring, mapped
 from tfckpt_formats.keras_model.standard_layers import is_standard
@@ -32,6 +33,14 @@ _ACTIVATION_LAYERS = (
 )
 _SIGNS_OF_A_LAYER = ("trainable", "batch_shape", "num_bins")
 _NO_CONFIG = "layer was saved without config"
+
+
+def generation_of(version: str) -> int:
+    return {"0": 1, "1": 1, "3": 3}.get(version[:1], 2)
+
+
+def object_at(holder: dict[str, Any], key: str) -> dict[str, Any]:
+    return holder[key] if isinstance(holder.get(key), dict) else {}
 
 
 def parse(entry: Any, generation: int) -> KerasLayer:
@@ -62,10 +71,12 @@ def _bare(entry: Any, generation: int) -> KerasLayer:
     settings.pop(_NO_CONFIG, None)
     class_name = _ALIASES.get(class_name, class_name).rpartition(">")[2]  # Without its package.
     own_name = settings.pop("name", None)
-    name = entry.get("name") or own_name or class_name.lower()
+    name = entry.get("name") or own_name or group_name(class_name)
     layer = KerasLayer(str(name), class_name, settings, generation)
     if generation == 3 and isinstance(entry.get("module"), str):
         layer.module = entry["module"]
+    if isinstance(entry.get("shared_object_id"), int):
+        layer.identity = entry["shared_object_id"]
     if isinstance(entry.get("build_config"), dict):
         layer.built_shape = entry["build_config"].get("input_shape")
     if generation == 1:

@@ -61,7 +61,10 @@ def wiring_of(model: KerasLayer, nodes: list[Any], inputs: Any, outputs: Any) ->
         counts_from_first = len(listed) == 1 or (listed and listed[0].layer.wiring)
         number = link.call - firsts[link.layer] if counts_from_first else link.call
         if not 0 <= number < len(listed) or link.output < 0:
-            raise model.corrupt(f"takes an output of {link.layer!r:.100} that does not exist")
+            raise model.corrupt(
+                f"takes an output of {link.layer!r:.100} that does not exist. Keras 2 saves such a "
+                "config if two Functional models share a layer"
+            )
         return Output(listed[number], link.output)
 
     for call in every_call:

@@ -67,6 +67,7 @@ class KerasLayer:
     wiring: Wiring[Self] | None = None  # Of a Sequential or Functional model.
     # The keys of its tensors by role, in Keras's order. A role may be a path: `cell/kernel`.
     weights: dict[str, str] = field(default_factory=dict)
+    identity: int | None = None  # The same in each model that shares it, if the file says so.
     node: int | None = None  # Its place in a SavedModel's object graph.
 
     def inner(self) -> list[Self]:
@@ -105,6 +106,7 @@ class KerasModel:
     version: str = ""  # Of the Keras that saved it.
     backend: str = ""
     training: dict[str, Any] = field(default_factory=dict)  # The arguments of `compile`.
+    unread: str = ""  # What else the file holds, in words.
 
 
 def mapped(value: Any, kind: type, change: Callable[[Any], Any]) -> Any:

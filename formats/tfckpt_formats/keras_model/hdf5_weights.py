@@ -119,6 +119,10 @@ def _by_layer_name(
     """Names settle it if they account for everything. TF1 renamed those of a reloaded model."""
     named = _grouped(_members(model), stored)
     placed = {weight for own in named.values() for weight in own}
+    nameless = [layer for layer, own in named.items() if layer.custom_name and not own]
+    if len(nameless) == 1:  # A layer with no `get_config` has no name in a Sequential's config.
+        named[nameless[0]] = [weight for weight in stored if weight not in placed]
+        placed = set(stored)
     fit = all(_open_ended(layer) or len(own) == len(_slots(layer)) for layer, own in named.items())
     return named if fit and len(placed) == len(stored) else None
 

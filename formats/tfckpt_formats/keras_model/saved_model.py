@@ -90,7 +90,8 @@ class WeightFinder:
     def __init__(
         self, checkpoint: Checkpoint, graph: ObjectGraph, objects: dict[int, KerasObject]
     ) -> None:
-        self._nodes, self._objects = graph.nodes, objects
+        self._nodes = graph.nodes
+        self._objects = {node: known for node, known in objects.items() if node < len(graph.nodes)}
         self._keys = {node: keys for node, _, keys in graph.stored_keys(checkpoint.tensors) if keys}
 
     def share_out(self, layer: KerasLayer, node: int, outer: frozenset[int] = frozenset()) -> None:
@@ -115,14 +116,26 @@ class WeightFinder:
         for part, path in paths.items():
             if _may_have_weights(part):
                 yield part, self._follow(layer, node, path)
-        members = {
+        if layer.wiring:
+            yield from self._member_nodes(layer, node)
+
+    def _member_nodes(self, model: KerasLayer, node: int) -> Iterator[tuple[KerasLayer, int]]:
+        saved = {
             self._objects[at].name: at
             for edge, at in self._nodes[node].children.items()
             if _MEMBER.fullmatch(edge) and at in self._objects
         }
-        for member in layer.layers if layer.wiring else ():
-            if member.name in members:
-                yield member, members[member.name]
+        names = {member.name for member in model.layers}
+        # A layer with no `get_config` has no name in a Sequential model's config.
+        unnamed = (
+            at
+            for name, at in saved.items()
+            if name not in names and self._objects[at].class_name != "InputLayer"
+        )
+        for member in model.layers:
+            at = saved.get(member.name) or (next(unnamed, None) if member.custom_name else None)
+            if at:
+                yield member, at
             elif _may_have_weights(member):
                 raise member.corrupt("is not among the objects that were saved")
 

@@ -43,7 +43,8 @@ _TELLING_SETTINGS = {
     "Rescaling": {"scale", "offset"},
 }
 # Their state is whatever `adapt` left, under names that changed from version to version.
-ADAPTING = ("Discretization", "IntegerLookup", "StringLookup", "TextVectorization")
+LOOKUPS = ("IntegerLookup", "StringLookup", "TextVectorization")
+ADAPTING = ("Discretization", *LOOKUPS)
 STATISTICS = ("moving_mean", "moving_variance", "mean", "variance", "count", "vector_u")
 RENORM_STATISTICS = ("moving_stddev", "renorm_mean", "renorm_stddev")
 _GATES_IN_KERAS_1 = {"LSTM": "icfo", "ConvLSTM2D": "icfo", "GRU": "zrh"}
@@ -54,6 +55,11 @@ def is_standard(layer: KerasLayer) -> bool:
         return True
     telling = _TELLING_SETTINGS.get(layer.class_name, set())
     return bool(_STANDARD.fullmatch(layer.class_name)) and telling <= layer.settings.keys()
+
+
+def lacks_vocabulary(layer: KerasLayer) -> bool:
+    is_lookup = layer.class_name in LOOKUPS and not layer.custom_name
+    return is_lookup and not isinstance(layer.settings.get("vocabulary"), list | dict)
 
 
 def roles_of(layer: KerasLayer) -> list[str] | None:

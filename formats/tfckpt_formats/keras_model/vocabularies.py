@@ -1,7 +1,6 @@
-"""The vocabularies of lookup layers, which no config holds once they were adapted.
+"""The vocabularies of a SavedModel's lookup layers, which its config leaves out.
 
-A `.keras` file has them as `assets/FOLDER/vocabulary.txt`. In a SavedModel, a table has a function
-that fills it, and the tokens are a constant or an asset that this function captured:
+A table has a function that fills it. The tokens are a constant or an asset that it captured:
 
     objects{1 node*{1 child*{1 node, 2 edge}, 5 asset{1 index}, 6 function{1 name},
                     9 constant{1 op}}
@@ -21,31 +20,8 @@ from tfckpt_formats.graphs.constants import Constant
 from tfckpt_formats.graphs.parsing import MAX_FILE_BYTES, read_metagraphs
 from tfckpt_formats.keras_model.description import KerasLayer
 from tfckpt_formats.keras_model.saved_model import repeated, text_at
+from tfckpt_formats.keras_model.tokens import decoded, from_lines
 from tfckpt_formats.storage import Location
-
-LOOKUPS = ("IntegerLookup", "StringLookup", "TextVectorization")
-
-
-def lacks_vocabulary(layer: KerasLayer) -> bool:
-    is_lookup = layer.class_name in LOOKUPS and not layer.custom_name
-    return is_lookup and not isinstance(layer.settings.get("vocabulary"), list | dict)
-
-
-def from_lines(layer: KerasLayer, content: bytes) -> list[Any]:
-    lines = content.replace(b"\r\n", b"\n").removesuffix(b"\n").split(b"\n")
-    if layer.class_name != "IntegerLookup":
-        return _decoded(layer, lines)
-    try:
-        return [int(line) for line in lines]
-    except ValueError:
-        raise layer.corrupt("has a vocabulary that is not of whole numbers") from None
-
-
-def _decoded(layer: KerasLayer, tokens: list[Any]) -> list[Any]:
-    try:
-        return [token.decode() if isinstance(token, bytes) else token for token in tokens]
-    except UnicodeDecodeError as error:
-        raise layer.corrupt(f"has the token {error.object!r:.60}, which is not UTF-8") from None
 
 
 class SavedTables:
@@ -131,4 +107,4 @@ def _in_order(layer: KerasLayer, keys: Any, values: Any) -> list[Any]:
     tokens, ids = (values, keys) if layer.settings.get("invert") else (keys, values)
     if tokens.shape != ids.shape or ids.ndim != 1 or ids.dtype.kind != "i":
         raise layer.corrupt("has a table that is no vocabulary")
-    return _decoded(layer, tokens[ids.argsort(kind="stable")].tolist())
+    return decoded(layer, tokens[ids.argsort(kind="stable")].tolist())

@@ -7,7 +7,7 @@ into their places afterwards. The file has the format of HDF5 1.8, whose structu
 import re
 from collections.abc import Callable, Collection, Iterable
 from functools import cache
-from typing import Any
+from typing import Any, BinaryIO
 
 import h5py
 import numpy as np
@@ -51,29 +51,37 @@ def refusal(tensor: StoredTensor) -> str | None:
 
 def write(checkpoint: Checkpoint, output: Output) -> Location:
     keras_attributes.require_loadable(checkpoint, output.target)
-    packed = pack(checkpoint, _escapes, keeps_order=False)
     file = output.staging.create(output.target.name, seekable=True)
+    is_for_keras = keras_attributes.is_weights_file(output.target)
+    for offset, tensor in lay_out(checkpoint, file.stream, output.advance, is_for_keras):
+        file.stream.seek(offset)
+        for chunk in counted_chunks(tensor, output.advance):
+            file.stream.write(bytes_of(chunk))
+    output.staging.publish(file, output.target.name)
+    return output.target
+
+
+def lay_out(
+    checkpoint: Checkpoint, stream: BinaryIO, advance: Callable[[int], None], is_for_keras: bool
+) -> list[tuple[int, StoredTensor]]:
+    """Write all but the numbers, and return the offset at which each tensor of them belongs."""
+    packed = pack(checkpoint, _escapes, keeps_order=False)
     numbers = []
-    with shielded(file.stream) as shield, _created(shield) as root:
+    with shielded(stream) as shield, _created(shield) as root:
         bound_metadata_cache(root)
         root.attrs[MANIFEST_NAME] = np.bytes_(packed.manifest())
         _make_groups(root, (member.key for member in packed.members))
         for key, tensor, _ in packed.members:
             if tensor.dtype is dtypes.string:
-                _write_strings(root, key, tensor, output.advance)
+                _write_strings(root, key, tensor, advance)
             else:
                 numbers.append((_set_aside(root, key, tensor), tensor))
             shield.raise_failure()
         if attributes := checkpoint.extra(Attributes):
             attributes.copy_to(root, {tensor.name: key for key, tensor, _ in packed.members})
-        keras_attributes.add_root_variables(root, output.target)
-    for offset, tensor in numbers:
-        if tensor.size:
-            file.stream.seek(offset)
-            for chunk in counted_chunks(tensor, output.advance):
-                file.stream.write(bytes_of(chunk))
-    output.staging.publish(file, output.target.name)
-    return output.target
+        if is_for_keras and "vars" not in root:
+            root.create_group("vars")  # Keras 2 opens it even if the model has no weights itself.
+    return [(offset, tensor) for offset, tensor in numbers if tensor.size]
 
 
 def kept(checkpoint: Checkpoint, target: Location, max_shard_size: int | None) -> list[type[Extra]]:
