@@ -8,6 +8,7 @@ from tfckpt.porting import layouts, spelling
 from tfckpt.porting.port_report import PortedTensor, PortReport
 from tfckpt_formats.core.boxes import Shape
 from tfckpt_formats.core.checkpoint import Checkpoint
+from tfckpt_formats.core.extras import Extra
 from tfckpt_formats.core.read_plan import Array
 from tfckpt_formats.core.stored_tensor import StoredTensor
 from tfckpt_formats.dtypes import DType
@@ -71,6 +72,7 @@ class Plan:
         self.dropped: dict[str, str] = {}
         self.modules: dict[str, str] = {}
         self.files: dict[str, bytes] = {}  # To write beside the weights.
+        self.extras: list[Extra] = []  # To write with them, such as a model's config.
         self._standing_for: dict[str, str] = {}
         self._refusals: dict[str, str] = {}
         self._notes: defaultdict[str, list[str]] = defaultdict(list)
@@ -140,7 +142,7 @@ class Plan:
             name: layouts.unpartitioned(weight.tensor).renamed(name)
             for name, weight in self.ported.items()
         }
-        return Checkpoint(tensors, self.checkpoint.path)
+        return Checkpoint(tensors, self.checkpoint.path, extras=tuple(self.extras))
 
     def report(self, path: str, files: list[str], written: bool) -> PortReport:
         tensors = [

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias, get_args
 
 from tfckpt.names.globs import Globs, selected
 from tfckpt.porting import spelling
-from tfckpt.porting.ledger import Plan
+from tfckpt.porting.ledger import LEFT_OUT, Plan
 from tfckpt.porting.port_report import PortReport
 from tfckpt.porting.rules.apply import apply_rules
 from tfckpt.porting.rules.parse import find_rules, read_rules
@@ -55,15 +55,17 @@ def port(
 
     Args:
         src: A path or URL, a reader, or a mapping of names to arrays.
-        dst: A folder for transformers, a `.weights.h5` file for Keras 3, or else any file that
-            `convert` can write.
+        dst: A folder for transformers, a `.keras` or `.weights.h5` file for Keras 3, or else any
+            file that `convert` can write. A `.keras` gets the whole model, from a Keras `.h5`,
+            `.keras` or SavedModel.
         to: "transformers" (for BERT and GPT-2), "torch" or "keras3". With None, `rules` do it all.
         rules: A TOML file of your own rules, which go first; docs/porting.md has their form.
         like: For Keras 3, a `.weights.h5` file that the model to be filled has saved.
         config: For transformers, `bert_config.json`, `hparams.json` or their folder, if they do
             not lie beside `src`.
         settings: What a checkpoint cannot tell, such as `{"num_attention_heads": 12}` for
-            transformers, or `{"head.kind": "dense"}` for torch.
+            transformers, `{"head.kind": "dense"}` for torch, or `{"input_shape": [28, 28]}` for a
+            `.keras`.
         include: A glob, or several. Only the tensors that one matches are ported.
         exclude: A glob, or several, of tensors to drop.
         use_ema: Port moving averages in their weights' place.
@@ -105,7 +107,11 @@ def port(
         for path in (rules, like, config)
     )
     own_rules = rules_file and read_rules(find_rules(rules_file))
-    output = PortOutput(location_of(dst, storage_options), to, format, sync)
+    target = location_of(dst, storage_options)
+    output = PortOutput(target, to, format, sync)
+    is_whole_model = to == "keras3" and target.name.endswith(".keras")
+    if is_whole_model and like:
+        raise InvalidArgumentError(f"{spelling.named('like')} is for a .weights.h5, not a .keras")
     with ExitStack() as stack:
         if is_path(src):
             found = locate(location_of(src, storage_options))
@@ -117,6 +123,8 @@ def port(
         plan = Plan(checkpoint)
         drop_training_state(plan, use_ema)
         _drop_unselected(plan, wanted, unwanted)
+        if not plan.waiting and not is_whole_model:
+            raise InvalidArgumentError(f"{checkpoint.path}: it has no weights left to port")
         if own_rules:
             apply_rules(own_rules, plan)
         if to is None:
@@ -124,7 +132,7 @@ def port(
         elif to == "transformers":
             _plan_transformers(plan, prefix, config_file, settings)
         else:
-            _plan_layers(plan, prefix, to, template, settings)
+            _plan_layers(plan, prefix, to, template, settings, target if is_whole_model else None)
         return output.write(plan, force=force, dry_run=dry_run, progress=progress)
 
 
@@ -136,7 +144,7 @@ def _check_request(to: str | None, rules: object, **options: object) -> None:
         raise InvalidArgumentError(
             f"{start}: give {choices}, or {spelling.given('rules', 'FILE.toml')}"
         )
-    uses = {"like": ["keras3"], "config": ["transformers"], "settings": ["transformers", "torch"]}
+    uses = {"like": ["keras3"], "config": ["transformers"], "settings": targets}
     for name, served in uses.items():
         if options[name] and to not in served:
             needed = " or ".join(spelling.given("to", target) for target in served)
@@ -146,9 +154,7 @@ def _check_request(to: str | None, rules: object, **options: object) -> None:
 def _drop_unselected(plan: Plan, include: list[str], exclude: list[str]) -> None:
     if include or exclude:
         kept = {tensor.name for tensor in selected(plan.checkpoint, include, exclude, strict=True)}
-        plan.drop([key for key in plan.waiting if key not in kept], "left out on request")
-    if not plan.waiting:
-        raise InvalidArgumentError(f"{plan.checkpoint.path}: it has no weights left to port")
+        plan.drop([key for key in plan.waiting if key not in kept], LEFT_OUT)
 
 
 def _plan_transformers(
@@ -168,16 +174,27 @@ def _plan_transformers(
 
 
 def _plan_layers(
-    plan: Plan, prefix: Location | None, to: str, like: Location | None, settings: Mapping[str, Any]
+    plan: Plan,
+    prefix: Location | None,
+    to: str,
+    like: Location | None,
+    settings: Mapping[str, Any],
+    whole_model: Location | None,
 ) -> None:
-    # Imported late for start-up time: layers need protobuf, and a Keras template needs h5py.
+    # Imported late for start-up time: layers need protobuf, and Keras's files need h5py.
     from tfckpt.porting.layers.surroundings import layers_of, model_of
 
     if to == "torch":
         from tfckpt.porting.to_torch.target import plan_torch
 
         plan_torch(plan, layers_of(plan, prefix), settings)
-    else:
-        from tfckpt.porting.to_keras.target import plan_keras
+        return
+    from tfckpt.porting.to_keras.target import plan_keras
+    from tfckpt.porting.to_keras_model.target import plan_described_weights, plan_whole_model
 
+    if whole_model:
+        plan_whole_model(plan, prefix, whole_model, settings)
+    elif settings:
+        raise spelling.bad_setting("a port to a .weights.h5 has no settings.")
+    elif like or not plan_described_weights(plan, prefix):
         plan_keras(plan, model_of(plan, prefix), like)

@@ -28,8 +28,11 @@ class PortOutput:
             if target.is_file() or target.name.endswith(".safetensors"):
                 raise InvalidArgumentError(f"{target}: transformers loads a folder. Name one.")
             target = target.child("model.safetensors")
-        elif to == "keras3" and not target.name.endswith(".weights.h5"):
-            raise InvalidArgumentError(f"{target}: Keras 3 needs a name that ends in .weights.h5")
+        elif to == "keras3" and not target.name.endswith((".keras", ".weights.h5")):
+            raise InvalidArgumentError(
+                f"{target}: Keras 3 needs a name that ends in .weights.h5 for the weights, or in "
+                ".keras for the whole model"
+            )
         elif to == "torch" and not format and format_to_write(target, None).is_bundle:
             format = "torch"
         self._weights = Destination(target, format, sync=sync)
@@ -38,9 +41,10 @@ class PortOutput:
         weights = self._weights
         result = weights.completed(plan.result())
         # What described the old model would mislead in the new one.
-        for note in notes_on(plan.checkpoint, kept=()) + weights.notes(result):
+        lost = [] if plan.extras else notes_on(plan.checkpoint, kept=())
+        for note in lost + weights.notes(result):
             plan.note(note)
-        if not result.tensors:
+        if not result.tensors and not plan.extras:
             raise InvalidArgumentError(f"{result.path}: every tensor was dropped")
         require_source_survives(weights.target, weights.format, plan.checkpoint)
         weights.require_holds(result)

@@ -66,6 +66,7 @@ def command(src: str, dst: str, settings: tuple[str, ...], as_json: bool, **opti
     Examples:
       tfckpt port uncased_L-12_H-768_A-12 bert --to transformers
       tfckpt port saved_model model.pt --to torch --dry-run
+      tfckpt port old_model.h5 model.keras --to keras3
       tfckpt port ckpt-7 model.weights.h5 --to keras3 --like template.weights.h5
       tfckpt port model.ckpt model.safetensors --rules my_model.toml
     """
