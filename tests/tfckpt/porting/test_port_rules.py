@@ -113,7 +113,7 @@ def test_what_no_rule_takes_is_listed_and_nothing_is_written(port, tmp_path):
         ("transpose = true", "transpos = true", "line 8, rule 1: .* Did you mean 'transpose'"),
         ("transpose = true", "transpose = 'yes'", "line 8, rule 1: transpose is 'yes'"),
         ("transpose = true", "separator = '.'", "line 8, rule 1: .* above the first"),
-        ('separator = "."', "version = 2", "line 2: version is 2"),
+        ('separator = "."', "version = 3", "line 2: version is 3"),
         ("axis = 1", "axis = 0", "line 5, rule 1: cannot concatenate 'block_0/q'"),
         ("axis = 1", "axis = 2", "line 5, rule 1: .* no axis 2"),
         (r"(\d)/k'", r"(0)/k'", "line 5, rule 1: each pattern must .* 'block_1/q'"),
@@ -159,6 +159,12 @@ def test_rules_go_before_a_target(port, samples, tmp_path):
 def test_the_shipped_rules_serve_by_name(corpus, tmp_path):
     report = tfckpt.port(corpus / "real/tf1-bert-tiny", tmp_path / "out.npz", rules="bert")
     assert "cls.predictions.bias" in [tensor.name for tensor in report.tensors]
+
+
+def test_shipped_rules_blame_the_checkpoint_and_not_their_own_lines(samples, tmp_path):
+    with pytest.raises(tfckpt.UnsupportedError, match="not a usual bert checkpoint") as refusal:
+        tfckpt.port(samples / "v1", tmp_path / "out.npz", rules="bert")
+    assert ".toml" not in str(refusal.value)
 
 
 def test_the_command_prints_a_table_or_json_and_needs_force(cli, samples, tmp_path):

@@ -2,37 +2,52 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
-from math import prod
+from collections.abc import Iterator, Mapping
 
 from tfckpt.names.globs import variable_names
 from tfckpt.porting.ledger import Plan, Weight
+from tfckpt.porting.rules import steps
 from tfckpt.porting.rules.parse import Rule, Rules
 from tfckpt_formats.core.object_graph import VARIABLE_VALUE
-from tfckpt_formats.errors import InvalidArgumentError, some_of, suggest
-from tfckpt_formats.limits import MAX_RANK
+from tfckpt_formats.errors import (
+    CheckpointError,
+    InvalidArgumentError,
+    UnsupportedError,
+    some_of,
+    suggest,
+)
 
 
-def apply_rules(rules: Rules, plan: Plan, scope: str = "") -> None:
-    """`scope` is a start of the names that the rules do not mention."""
-    known = variable_names(plan.checkpoint) if rules.names == "variable" else {}
-    names = {
-        key: known.get(key, key).removesuffix(VARIABLE_VALUE).removeprefix(scope)
-        for key in plan.checkpoint.tensors
-    }
+def apply_rules(rules: Rules, plan: Plan, names: Mapping[str, str] | None = None) -> None:
+    """`names` is what the rules see for each key, if not what they ask for."""
+    if names is None:
+        known = variable_names(plan.checkpoint) if rules.names == "variable" else {}
+        names = {
+            key: known.get(key, key).removesuffix(VARIABLE_VALUE) for key in plan.checkpoint.tensors
+        }
+    available = {key: weight for key, weight in plan.waiting.items() if key in names}
     for rule in rules.rules:
-        sets = _matching_sets(rule, {key: names[key] for key in plan.waiting})
+        _note_unread_arithmetic(rule, plan)
+        if rule.constant and (nothing := rule.patterns[0].fullmatch("")):
+            _make(rules, rule, plan, nothing, [rule.constant])
+            continue
+        sets = _matching_sets(rule, {key: names[key] for key in available})
         if not sets and not rule.optional:
-            raise _unused(rule, names)
+            if rules.shipped_as:
+                raise _not_of_the_family(rules, plan, f"no tensor is '{rule.patterns[0].pattern}'")
+            raise _unused(rule, dict(names))
         for match, keys in sets:
-            if not rule.names:
+            sources = [available[key] if rule.reuse else available.pop(key) for key in keys]
+            if rule.names:
+                _make(rules, rule, plan, match, sources)
+            else:
                 plan.drop(keys, f"by {rule.place.label}")
-                continue
-            weights = _rearranged(rule, [plan.waiting[key] for key in keys])
-            for template, weight in zip(rule.names, weights, strict=True):
-                name = match.expand(template).replace("/", rules.separator)
-                _require_free(rule, plan, name, weight)
-                plan.add(name, weight)
+
+
+def _note_unread_arithmetic(rule: Rule, plan: Plan) -> None:
+    if any(name.has_unread_arithmetic for name in rule.names):
+        cause = "the braces are kept as text. To compute them, put version = 2 above the rules."
+        plan.note(str(rule.place.error(rule.naming_key, cause)))
 
 
 def _matches(
@@ -59,7 +74,7 @@ def _matching_sets(rule: Rule, names: dict[str, str]) -> list[tuple[re.Match[str
         keys = [key for _, key in found]
         if [match.re for match, _ in found] != rule.patterns or len(set(keys)) < len(keys):
             cause = f"each pattern must match a tensor of its own, but they match {some_of(keys)}."
-            raise rule.place.error("concatenate", cause)
+            raise rule.place.error(rule.source, cause)
         sets.append((found[0][0], keys))
     return sets
 
@@ -71,83 +86,60 @@ def _unused(rule: Rule, names: dict[str, str]) -> InvalidArgumentError:
     else:
         hint = suggest(pattern.pattern, names.values())
         cause = f"'{pattern.pattern}' is not the whole name of any tensor.{hint}"
-    key = "concatenate" if rule.patterns[1:] else "match"
-    return rule.place.error(key, f"{cause} If that is expected, add optional = true.")
+    return rule.place.error(rule.source, f"{cause} If that is expected, add optional = true.")
 
 
-def _require_free(rule: Rule, plan: Plan, name: str, weight: Weight) -> None:
-    key = "split" if "split" in rule.steps else "rename"
-    if not name:
-        raise rule.place.error(key, f"{some_of(weight.keys)} would get an empty name.")
-    if name in plan.ported:
-        keys = some_of(plan.ported[name].keys + weight.keys)
-        raise rule.place.error(key, f"{keys} would get the same name, {name!r}.")
+def _not_of_the_family(rules: Rules, plan: Plan, cause: str) -> UnsupportedError:
+    """A user cannot mend the rules that ship, so the message is about the checkpoint."""
+    return UnsupportedError(
+        f"{plan.checkpoint.path}: it is not a usual {rules.shipped_as} checkpoint: {cause}."
+    )
 
 
-def _rearranged(rule: Rule, sources: list[Weight]) -> list[Weight]:
-    weights = [_concatenated(rule, sources)] if sources[1:] else sources
-    for step, argument in rule.steps.items():
-        if not weights[0].tensor.dtype.size:
-            raise _misfit(rule, step, weights, "it does not hold numbers")
-        if step == "split":
-            weights = _split(rule, weights[0])
-        elif step == "transpose":
-            weights = [_transposed(rule, weight, argument) for weight in weights]
-        else:
-            weights = [_reshaped(rule, weight, argument) for weight in weights]
+def _make(
+    rules: Rules, rule: Rule, plan: Plan, match: re.Match[str], sources: list[Weight]
+) -> None:
+    for new_name, weight in zip(rule.names, _changed(rules, rule, plan, sources), strict=True):
+        try:
+            name = new_name.of(match).replace("/", rules.separator)
+        except ValueError as error:
+            raise rule.place.error(rule.naming_key, f"{error}.") from None
+        if not name:
+            cause = f"{some_of(weight.keys)} would get an empty name."
+            raise rule.place.error(rule.naming_key, cause)
+        if name in plan.ported and not rules.shipped_as:
+            keys = some_of(plan.ported[name].keys + weight.keys) or "two tensors"
+            raise rule.place.error(rule.naming_key, f"{keys} would get the same name, {name!r}.")
+        plan.add(name, weight)
+
+
+def _changed(rules: Rules, rule: Rule, plan: Plan, sources: list[Weight]) -> list[Weight]:
+    def misfit(key: str, step: str, weights: list[Weight], cause: Exception) -> CheckpointError:
+        if rules.shipped_as:
+            return _not_of_the_family(rules, plan, f"{_described(sources)} has another shape there")
+        return rule.place.error(key, f"cannot {step} {_described(weights)}: {cause}.")
+
+    weights = sources
+    try:
+        if rule.source == "concatenate":
+            weights = [steps.concatenated(sources, rule.axis)]
+        elif rule.source == "sum":
+            weights = [steps.summed(sources)]
+    except steps.MisfitError as cause:
+        raise misfit(rule.source, rule.source, sources, cause) from None
+    for key, step in rule.steps:
+        results = []
+        for weight in weights:
+            try:
+                results += steps.run(step, weight)
+            except steps.MisfitError as cause:
+                verb = "add to" if step.name == "add" else step.name
+                raise misfit(key, verb, [weight], cause) from None
+        weights = results
     return weights
 
 
-def _misfit(rule: Rule, step: str, weights: list[Weight], cause: str) -> InvalidArgumentError:
-    named = " and ".join(
+def _described(weights: list[Weight]) -> str:
+    return " and ".join(
         f"{some_of(weight.keys)} ({weight.tensor.dtype} {list(weight.shape)})" for weight in weights
     )
-    return rule.place.error(step, f"cannot {step} {named}: {cause}.")
-
-
-def _axis(rule: Rule, step: str, weight: Weight) -> int:
-    rank = len(weight.shape)
-    if not -rank <= rule.axis < rank:
-        raise _misfit(rule, step, [weight], f"there is no axis {rule.axis}")
-    return rule.axis % rank
-
-
-def _concatenated(rule: Rule, weights: list[Weight]) -> Weight:
-    axis = _axis(rule, "concatenate", weights[0])
-    others = {(len(w.shape), w.shape[:axis], w.shape[axis + 1 :], w.tensor.dtype) for w in weights}
-    if len(others) > 1:
-        raise _misfit(rule, "concatenate", weights, f"only the size of axis {axis} may differ")
-    return Weight.concatenated(weights, axis)
-
-
-def _split(rule: Rule, weight: Weight) -> list[Weight]:
-    axis, count = _axis(rule, "split", weight), len(rule.names)
-    sizes = rule.sizes or [weight.shape[axis] // count] * count
-    if sum(sizes) != weight.shape[axis]:
-        parts = f"parts of {rule.sizes}" if rule.sizes else f"{count} equal parts"
-        raise _misfit(rule, "split", [weight], f"axis {axis} does not divide into {parts}")
-    return weight.split(sizes, axis)
-
-
-def _transposed(rule: Rule, weight: Weight, axes: bool | list[int]) -> Weight:
-    rank = len(weight.shape)
-    if isinstance(axes, bool):
-        if rank != 2:
-            raise _misfit(rule, "transpose", [weight], "true is for matrices; list the axes")
-        return weight.transposed()
-    order = [axis + rank if axis < 0 else axis for axis in axes]
-    if sorted(order) != list(range(rank)):
-        raise _misfit(rule, "transpose", [weight], f"{axes} must name each of its axes once")
-    return weight.transposed(*order)
-
-
-def _reshaped(rule: Rule, weight: Weight, sizes: list[int | str]) -> Weight:
-    dimensions = {f"d{axis}": size for axis, size in enumerate(weight.shape)}
-    if lacking := [size for size in sizes if isinstance(size, str) and size not in dimensions]:
-        raise _misfit(rule, "reshape", [weight], f"it has no axis for {lacking[0]}")
-    shape = [dimensions[size] if isinstance(size, str) else size for size in sizes]
-    if -1 in shape and 0 not in shape:
-        shape[shape.index(-1)] = weight.tensor.size // -prod(shape)
-    if prod(shape) != weight.tensor.size or -1 in shape or len(shape) > MAX_RANK:
-        raise _misfit(rule, "reshape", [weight], f"its elements do not fill {sizes}")
-    return weight.reshaped(*shape)

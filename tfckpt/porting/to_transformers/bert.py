@@ -55,7 +55,7 @@ _CARRIED = {
 def port(plan: Plan, config: Config, scope: str) -> None:
     config.load(("bert_config.json", "config.json"), {})
     if any(key.startswith(f"{scope}bert/") for key in plan.waiting):
-        apply_rules(shipped_rules("bert"), plan, scope)
+        apply_rules(shipped_rules("bert"), plan, folder.unscoped(plan, scope))
     plan.require_complete(folder.way_out())
     architecture = _choose_architecture(plan, config)
     sizes = _measure(plan)

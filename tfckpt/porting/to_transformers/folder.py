@@ -94,6 +94,10 @@ class Config:
         return InvalidArgumentError(f"{origin}: {key} is {value!r}, but {cause}")
 
 
+def unscoped(plan: Plan, scope: str) -> dict[str, str]:
+    return {key: key.removeprefix(scope) for key in plan.checkpoint.tensors}
+
+
 def way_out() -> str:
     """What to do about tensors that the model has no place for."""
     exclude, rules = spelling.named("exclude"), spelling.named("rules")

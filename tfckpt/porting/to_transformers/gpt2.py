@@ -27,7 +27,7 @@ _END_OF_TEXT, _END_OF_TEXT_ID = "<|endoftext|>", 50256
 def port(plan: Plan, config: Config, scope: str) -> None:
     config.load(("hparams.json", "config.json"), _ALIASES)
     if any(key.startswith(f"{scope}model/") for key in plan.waiting):
-        apply_rules(shipped_rules("gpt2"), plan, scope)
+        apply_rules(shipped_rules("gpt2"), plan, folder.unscoped(plan, scope))
     plan.require_complete(folder.way_out())
     sizes = _measure(plan)
     config.require_known(["n_head", "activation_function", *_CARRIED, *sizes])
