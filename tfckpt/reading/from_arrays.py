@@ -85,8 +85,8 @@ def as_array(name: str, value: Any) -> tuple[Array, DType]:
 
 
 def _converted(value: Any) -> Array:
-    if type(value).__module__.partition(".")[0] == "torch":
-        return _from_torch(value.detach().cpu().resolve_conj().resolve_neg())
+    if is_torch_tensor(value):
+        return view_of_torch(value.detach().cpu().resolve_conj().resolve_neg())
     if isinstance(value, np.ma.MaskedArray):
         raise TypeError("a checkpoint has no place for a mask; fill it first")
     if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
@@ -98,12 +98,17 @@ def _converted(value: Any) -> Array:
     return np.array(value, object) if array.dtype.kind in "SU" else array
 
 
-def _from_torch(tensor: Any) -> Array:
-    """NumPy's DLPack import knows neither bfloat16 nor float8, so those cross as integers."""
+def is_torch_tensor(value: object) -> bool:
+    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def view_of_torch(tensor: Any) -> Array:
+    """torch hands neither bfloat16 nor float8 to NumPy, so those cross as integers."""
     dtype = dtypes.as_dtype(str(tensor.dtype).removeprefix("torch."))
     if dtype.extended:
         tensor = tensor.view(getattr(sys.modules["torch"], f"int{8 * dtype.size}"))
-    return np.from_dlpack(tensor).view(dtype.numpy)
+    view: Array = tensor.numpy().view(dtype.numpy)
+    return view
 
 
 def _as_bytes(name: str, array: Array) -> Array:

@@ -1,9 +1,12 @@
 """Loading many tensors at once."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
-from tfckpt.names.globs import Globs, Names, listed, names_for, selected
+from tfckpt.names.globs import Globs, Names, listed, matcher, names_for, selected
+from tfckpt.reading.given_arrays import read_into
 from tfckpt.reading.source import Source, opened
+from tfckpt.support.arguments import by_name
 from tfckpt_formats.core.checkpoint import Checkpoint, is_bookkeeping
 from tfckpt_formats.core.file_slice import FileSlice
 from tfckpt_formats.core.read_plan import Array, ReadPlan
@@ -19,6 +22,7 @@ def load(
     exclude: Globs = None,
     names: Names = "key",
     mmap: bool = False,
+    out: Mapping[str, Any] | None = None,
     verify: bool = True,
     storage_options: StorageOptions = None,
 ) -> dict[str, Array]:
@@ -31,14 +35,18 @@ def load(
         include, exclude: A glob or several, held against keys and variable names. `*` crosses `/`.
         names: "key" for the stored keys, or "variable" for the variables' own names.
         mmap: Give read-only arrays: views of the file, wherever it holds them in one piece.
+        out: Arrays or CPU torch tensors to fill, by key or variable name, each of its tensor's
+            dtype and shape. Only these are read, with what `include` adds and without what
+            `exclude` matches. After a `DataLossError` they may be partly overwritten.
         verify: Whether reads check the stored checksums.
         storage_options: For a URL: the credentials or endpoint, as fsspec takes them.
 
     Returns:
-        The arrays by name.
+        The arrays by name. Those of `out` are the very objects that were given.
 
     Raises:
         NotFoundError: There is no checkpoint at the path, or an `include` matches nothing.
+        InvalidArgumentError: An array of `out` does not fit its tensor. None was changed.
         DataLossError: The checkpoint is damaged.
 
     Example:
@@ -47,8 +55,25 @@ def load(
         (100, 16)
     """
     with opened(path, verify=verify, storage_options=storage_options) as source:
-        tensors = loadable(source, include, exclude, names)
-        return dict(zip(tensors, read_all(tensors.values(), mmap=mmap), strict=True))
+        if out is None:
+            given, tensors = {}, loadable(source, include, exclude, names)
+        else:
+            given = _without(by_name("out", out, "{'dense/kernel': array}"), exclude)
+            added = loadable(source, include, exclude, names) if listed(include) else {}
+            tensors = {name: tensor for name, tensor in added.items() if name not in given}
+            read_into(source, given)
+        values = dict(zip(tensors, read_all(tensors.values(), mmap=mmap), strict=True))
+        values.update(given)
+        return values
+
+
+def _without(arrays: dict[str, Any], exclude: Globs) -> dict[str, Any]:
+    excluded = [matcher(glob) for glob in listed(exclude, "exclude")]
+    return {
+        name: array
+        for name, array in arrays.items()
+        if not any(matches(name) for matches in excluded)
+    }
 
 
 def loadable(
