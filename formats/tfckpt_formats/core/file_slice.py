@@ -165,6 +165,9 @@ class FileSlice(StoredSlice):
                 self._swap(chunk)
             yield chunk
 
+    def in_file(self) -> FileSlice:
+        return self
+
     def mapped(self) -> Array | None:
         import numpy as np
 

@@ -3,24 +3,23 @@
 from __future__ import annotations
 
 import operator
-from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tfckpt_formats.core.boxes import Box
-from tfckpt_formats.core.read_plan import Array, ReadPlan
-from tfckpt_formats.core.slices import allocate
+from tfckpt_formats.core.read_plan import Array
 from tfckpt_formats.errors import BadIndexError
 
 if TYPE_CHECKING:
     from tfckpt_formats.core.stored_tensor import StoredTensor
 
-_NEARBY_BYTES = 128 << 10  # Wanted rows within such a stretch are read as one window.
-_ROUND_BYTES = 32 << 20  # The most that is held of those windows at a time.
-
 
 def select(tensor: StoredTensor, index: Any) -> Any:
+    if tensor.ndim and isinstance(index, list | np.ndarray):
+        ids = _positions(tensor, 0, index)
+        if isinstance(ids, np.ndarray):  # Whole rows, which need no second copy.
+            return tensor.row_reader().read(ids.ravel()).reshape(*ids.shape, *tensor.shape[1:])
     window, axis = Box.whole(tensor.shape), 0
     rest: list[Any] = []  # The index that is left to apply to what was read.
     rows = None  # Scattered rows to read, in place of the window's whole first axis.
@@ -31,15 +30,14 @@ def select(tensor: StoredTensor, index: Any) -> Any:
         wanted = _positions(tensor, axis, item)
         start, length, within = _bounds(wanted)
         if axis == 0 and isinstance(wanted, np.ndarray):
-            rows, inverse = np.unique(wanted, return_inverse=True)
-            within = inverse.reshape(wanted.shape)
+            rows, within = wanted.ravel(), np.arange(wanted.size).reshape(wanted.shape)
         elif axis == 0 and isinstance(wanted, range) and length > len(wanted) and tensor.size:
             rows = np.arange(start, start + length, abs(wanted.step))
             within = slice(None, None, 1 if wanted.step > 0 else -1)
         window = window.along(axis, start, length)
         rest.append(within)
         axis += 1
-    value = tensor.read(window) if rows is None else _read_rows(tensor, window, rows)
+    value = tensor.read(window) if rows is None else tensor.row_reader().read(rows, window)
     result = value[tuple(rest)]
     # A strided view would keep all that was read alive.
     return result.copy() if isinstance(result, np.ndarray) and result.size < value.size else result
@@ -87,26 +85,3 @@ def _positions(tensor: StoredTensor, axis: int, item: Any) -> int | range | Arra
         if not -size <= int(extreme) < size:
             raise BadIndexError(f"{where}: index {extreme} is out of bounds")
     return ids.astype(np.int64) % max(size, 1) if ids.ndim else operator.index(ids) % size
-
-
-def _read_rows(tensor: StoredTensor, window: Box, rows: Array) -> Array:
-    """Some rows of a window, given as distinct ids in order."""
-    tensor.check(window.along(0, window.start[0], min(len(rows), 1)))
-    out = allocate((len(rows), *window.shape[1:]), tensor.dtype, tensor.name)
-    if not out.size:
-        return out
-    # Between two wanted rows may lie a hole, which is no fault of theirs.
-    nearby = 1 if tensor.flaw() else max(1, _NEARBY_BYTES // (out.nbytes // len(rows)))
-    borders = [0, *(np.flatnonzero(np.diff(rows // nearby)) + 1).tolist(), len(rows)]
-    plan, pending, held = ReadPlan(), [], 0
-    for first, stop in pairwise(borders):
-        low, high = int(rows[first]), int(rows[stop - 1])
-        stretch = tensor.plan_read(plan, window.along(0, low, high - low + 1))
-        pending.append((out[first:stop], stretch, rows[first:stop] - low))
-        held += stretch.nbytes
-        if held >= _ROUND_BYTES or stop == len(rows):
-            plan.run()
-            for target, source, positions in pending:
-                target[...] = source[positions]
-            plan, pending, held = ReadPlan(), [], 0
-    return out

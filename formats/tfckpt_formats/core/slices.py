@@ -6,7 +6,7 @@ import copy
 import weakref
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from tfckpt_formats.core.boxes import Box, Shape, cut_in_order
 from tfckpt_formats.core.read_plan import Array, ReadPlan
@@ -15,6 +15,9 @@ from tfckpt_formats.dtypes import DType
 from tfckpt_formats.errors import CheckpointError, LimitError, UnsupportedError
 from tfckpt_formats.storage import File
 from tfckpt_formats.storage.forks import new_lock
+
+if TYPE_CHECKING:
+    from tfckpt_formats.core.file_slice import FileSlice
 
 CHUNK_BYTES = 4 << 20  # What writers and scans hold of a tensor at a time.
 _STRING_BYTES = 64  # A guess, for sizing chunks.
@@ -152,6 +155,10 @@ class StoredSlice:
         """Raise `DataLossError` unless everything in it checks out."""
         for _ in self.chunks():
             pass
+
+    def in_file(self) -> FileSlice | None:
+        """Internal: the same elements as plain bytes of a file, if they are stored so."""
+        return None
 
     def mapped(self) -> Array | None:
         """Internal: an unchecked, read-only view of its file, if it is stored as NumPy holds it."""

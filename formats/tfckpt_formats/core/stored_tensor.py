@@ -17,6 +17,8 @@ from tfckpt_formats.faults import Fault
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
+    from tfckpt_formats.core.rows import RowReader
+
 
 class StoredTensor:
     """A tensor in a checkpoint, as `reader[name]` gives it.
@@ -45,7 +47,7 @@ class StoredTensor:
         ((10, 8), (3, 16), (100, 16))
     """
 
-    __slots__ = ("_index", "_partitioned", "_slices", "dtype", "name", "path", "shape")
+    __slots__ = ("_index", "_partitioned", "_rows", "_slices", "dtype", "name", "path", "shape")
 
     def __init__(
         self,
@@ -209,6 +211,14 @@ class StoredTensor:
         else:
             for window in chunk_boxes(self.shape, self.dtype, most_bytes):
                 yield self.read(window).reshape(-1)
+
+    def row_reader(self) -> RowReader:
+        """Internal: what reads its scattered rows."""
+        if not hasattr(self, "_rows"):
+            from tfckpt_formats.core.rows import RowReader  # It needs NumPy.
+
+            self._rows = RowReader(self)
+        return self._rows
 
     def __getitem__(self, index: Any) -> Any:
         from tfckpt_formats.core.indexing import select

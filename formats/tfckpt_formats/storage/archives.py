@@ -228,6 +228,9 @@ class _MemberFile(File):
     def _place(self) -> tuple[File, int]:
         return self._member.place()
 
+    def place(self) -> tuple[File, int]:
+        return self._place
+
     def read_into(self, buffer: memoryview, offset: int) -> None:
         self.require(offset + len(buffer))
         file, start = self._place

@@ -41,6 +41,14 @@ class File(ABC):
         self.read_into(memoryview(buffer), offset)
         return bytes(buffer)
 
+    def read_spans(self, offsets: list[int], sizes: list[int]) -> list[bytes]:
+        """Many short reads, one after the other."""
+        return list(map(self.read, offsets, sizes))
+
+    def place(self) -> "tuple[File, int]":
+        """The file that holds its bytes as they are, such as its archive, and where they start."""
+        return self, 0
+
     def mapped(self) -> memoryview | None:
         """The whole file as read-only memory, where that takes no copy."""
         return None

@@ -6,7 +6,8 @@ import os
 import stat
 import sys
 import weakref
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
+from itertools import repeat
 from typing import Any, Literal, Self
 
 from tfckpt_formats.errors import CheckpointError, InvalidArgumentError, StorageError
@@ -184,6 +185,13 @@ class _HeldFile(_LocalFile):
     def _read_some(self, buffer: memoryview, offset: int) -> int:
         return os.preadv(self._descriptor(), [buffer], offset)
 
+    def read_spans(self, offsets: list[int], sizes: list[int]) -> list[bytes]:
+        with suppress(OSError):
+            pieces = list(map(os.pread, repeat(self._descriptor()), sizes, offsets))
+            if sum(map(len, pieces)) == sum(sizes):
+                return pieces
+        return super().read_spans(offsets, sizes)  # It says what is wrong.
+
     def _map(self) -> mmap.mmap:
         return mmap.mmap(self._descriptor(), 0, access=mmap.ACCESS_READ)
 
@@ -199,6 +207,17 @@ class _ReopenedFile(_LocalFile):
             self._require_same(os.fstat(file.fileno()))
             file.seek(offset)
             return file.readinto(buffer) or 0
+
+    def read_spans(self, offsets: list[int], sizes: list[int]) -> list[bytes]:
+        with suppress(OSError), open_to_read(self._absolute) as file:
+            self._require_same(os.fstat(file.fileno()))
+            pieces = []
+            for offset, size in zip(offsets, sizes, strict=True):
+                file.seek(offset)
+                pieces.append(file.read(size))
+            if sum(map(len, pieces)) == sum(sizes):
+                return pieces
+        return super().read_spans(offsets, sizes)
 
     def _map(self) -> mmap.mmap:
         with open_to_read(self._absolute) as file:

@@ -80,7 +80,7 @@ class TableSlice(DecodedSlice):
         except MalformedError as error:
             raise self._error("entry", f"its slice {self.box} is corrupt: {error}") from None
 
-    def raw(self) -> FileSlice | None:
+    def in_file(self) -> FileSlice | None:
         """Large floats lie in a block of their own as NumPy holds them, so the engine can read."""
         if not hasattr(self, "_raw"):
             found = None
@@ -112,15 +112,15 @@ class TableSlice(DecodedSlice):
         return raw
 
     def plan_read(self, plan: ReadPlan, out: Array, start: Shape) -> None:
-        raw = self.raw()
+        raw = self.in_file()
         (raw.plan_read if raw else super().plan_read)(plan, out, start)
 
     def chunks(self, most_bytes: int = CHUNK_BYTES) -> Iterator[Array]:
-        raw = self.raw()
+        raw = self.in_file()
         return raw.chunks(most_bytes) if raw else super().chunks(most_bytes)
 
     def verify(self) -> None:
-        raw = self.raw()
+        raw = self.in_file()
         return raw.verify() if raw else super().verify()
 
 

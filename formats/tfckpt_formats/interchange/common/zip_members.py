@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterator
 
 from tfckpt_formats.core.boxes import Shape
-from tfckpt_formats.core.file_slice import checksum_error
+from tfckpt_formats.core.file_slice import FileSlice, checksum_error
 from tfckpt_formats.core.read_plan import Array, ReadPlan
 from tfckpt_formats.core.slices import CHUNK_BYTES, StoredSlice
 from tfckpt_formats.errors import CheckpointError
@@ -65,9 +65,16 @@ class CheckedSlice(StoredSlice):
         if out.shape == self.shape and out.flags.c_contiguous:
             plan.jobs.append(lambda: self._fill_in_one_pass(out.reshape(-1)))
         else:
-            self._member.place()  # Checking a compressed one and its windows then share one pass.
-            require_sound(self._member, self.name)
+            self._check_member()
             self._inner.plan_read(plan, out, start)
+
+    def in_file(self) -> FileSlice | None:
+        self._check_member()
+        return self._inner.in_file()
+
+    def _check_member(self) -> None:
+        self._member.place()  # Checking a compressed one and its windows then share one pass.
+        require_sound(self._member, self.name)
 
     def _fill_in_one_pass(self, flat: Array) -> None:
         filled = 0
