@@ -2,6 +2,7 @@
 
 from tfckpt import distributed as distributed, eager as eager
 from tfckpt.eager.models.open import load_model as load_model
+from tfckpt.edits.assign import assign as assign
 from tfckpt.edits.average import average as average
 from tfckpt.edits.cast import cast as cast
 from tfckpt.edits.merge import merge as merge
@@ -11,6 +12,7 @@ from tfckpt.edits.rename import rename as rename
 from tfckpt.edits.resize import resize as resize
 from tfckpt.edits.select import select as select, strip_optimizer as strip_optimizer
 from tfckpt.edits.use_ema import use_ema as use_ema
+from tfckpt.edits.vocabulary import vocabulary as vocabulary
 from tfckpt.inspection.diff.compare import diff as diff
 from tfckpt.inspection.diff.comparison import (
     Comparison as Comparison,
@@ -41,6 +43,8 @@ from tfckpt.reading.reader import (
     load_checkpoint as load_checkpoint,
     load_variable as load_variable,
 )
+from tfckpt.tables.export import Export as Export
+from tfckpt.tables.table import Table as Table, load_table as load_table
 from tfckpt.writing.convert import Conversion as Conversion, convert as convert
 from tfckpt.writing.save import save as save
 from tfckpt.writing.writer import CheckpointWriter as CheckpointWriter
@@ -58,6 +62,7 @@ from tfckpt_formats.errors import (
     LimitError as LimitError,
     MismatchError as MismatchError,
     MissingFileError as MissingFileError,
+    MissingKeyError as MissingKeyError,
     MissingTensorError as MissingTensorError,
     NotFoundError as NotFoundError,
     StorageError as StorageError,

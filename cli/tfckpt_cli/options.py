@@ -72,6 +72,14 @@ storage_option = click.option(
     callback=_storage_options,
     help="A setting for a URL's file system, such as anon=true. Repeatable.",
 )
+strategy_option = click.option(
+    "--strategy",
+    "strategies",
+    metavar="GLOB=mod|div",
+    multiple=True,
+    callback=lambda ctx, option, texts: pairs(texts, "GLOB=mod or GLOB=div", last=True),
+    help="How a table's ids are spread over its partitions, if no graph tells. Repeatable.",
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 force_option = click.option("--force", "-f", is_flag=True, help="Replace what is there.")
 names_option = click.option(

@@ -26,7 +26,7 @@ class CheckpointError(Exception):
 
 
 class NotFoundError(CheckpointError):
-    """Something is not there: the base of `MissingFileError` and `MissingTensorError`."""
+    """Something is not there: the base of the errors for a missing file, tensor or key."""
 
 
 class MissingFileError(NotFoundError, FileNotFoundError):
@@ -35,6 +35,10 @@ class MissingFileError(NotFoundError, FileNotFoundError):
 
 class MissingTensorError(NotFoundError, KeyError):
     """No such name in a checkpoint or model."""
+
+
+class MissingKeyError(NotFoundError, KeyError, IndexError):
+    """No such id, key or word in a table."""
 
 
 class DataLossError(CheckpointError):

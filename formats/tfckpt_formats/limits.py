@@ -12,6 +12,7 @@ MAX_INDEX_BLOCK_BYTES = 32 << 20  # Writers end a block at 256 KiB, or after one
 MAX_BLOCK_BYTES = (1 << 31) + (1 << 20)  # A V1 block holds a whole slice, of up to 2 GiB.
 MAX_HEADER_BYTES = 100 << 20  # Headers, object graphs and other metadata that is parsed whole.
 MAX_OBJECT_GRAPH_FIELDS = 10_000_000
+MAX_VOCABULARY_BYTES = 2 << 30  # It is held in memory.
 MAX_STATE_FILE_BYTES = 16 << 20
 # Compression, shared key prefixes and shared ranges let a few stored bytes stand for many.
 MAX_EXPANSION = 64

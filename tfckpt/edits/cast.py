@@ -94,8 +94,8 @@ class _Caster:
         return tensor.holding([_CastSlice(part, dtype, self) for part in tensor.slices], dtype)
 
     def values(self, values: Array, dtype: DType) -> Array:
-        result = _converted(values, dtype)
-        if not self._allow_overflow and _overflows(values, result, dtype):
+        result = converted(values, dtype)
+        if not self._allow_overflow and overflows(values, result, dtype):
             wider = option("--cast 'NAME=float32'", "{NAME: 'float32'}")
             accept = option("--allow-overflow", "allow_overflow=True")
             raise InvalidArgumentError(
@@ -108,7 +108,7 @@ class _Caster:
     def _overflowing(self) -> Iterator[str]:
         for key, dtype in self._targets.items():
             chunks = (c for part in self._source.tensors[key].slices for c in part.chunks())
-            if any(_overflows(chunk, _converted(chunk, dtype), dtype) for chunk in chunks):
+            if any(overflows(chunk, converted(chunk, dtype), dtype) for chunk in chunks):
                 yield key
 
 
@@ -133,14 +133,14 @@ class _CastSlice(ComputedSlice):
             yield self._caster.values(chunk, self.dtype)
 
 
-def _converted(values: Array, dtype: DType) -> Array:
+def converted(values: Array, dtype: DType) -> Array:
     with np.errstate(all="ignore"):
         with suppress(TypeError):  # ml_dtypes has no cast between some pairs of its own types.
             return values.astype(dtype.numpy)
         return values.astype(np.float32).astype(dtype.numpy)
 
 
-def _overflows(values: Array, result: Array, dtype: DType) -> bool:
+def overflows(values: Array, result: Array, dtype: DType) -> bool:
     if dtype.is_bool:
         return False
     with np.errstate(all="ignore"):
@@ -194,7 +194,7 @@ def _is_coarser(dtype: DType, old: StoredTensor) -> bool:
 def _harm(tensor: StoredTensor, dtype: DType) -> str | None:
     first = next(part for part in tensor.slices if part.box.size)
     values = next(first.chunks(_SAMPLE_BYTES))
-    before, after = values.astype(np.float64), _converted(values, dtype).astype(np.float64)
+    before, after = values.astype(np.float64), converted(values, dtype).astype(np.float64)
     if 2 * np.count_nonzero(after) < np.count_nonzero(before):
         return "makes zeros of most values of"
     if not dtype.is_floating and (np.isfinite(before) & (before != np.trunc(before))).any():

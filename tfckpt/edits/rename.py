@@ -1,7 +1,7 @@
 """Renaming tensors, and the objects that lead to them."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
 from tfckpt.names.globs import require_distinct
@@ -13,22 +13,30 @@ from tfckpt.support.arguments import wrong_kind
 from tfckpt_formats.core.checkpoint import OBJECT_GRAPH_KEY, Checkpoint
 from tfckpt_formats.core.extras import NotKept
 from tfckpt_formats.core.object_graph import ATTRIBUTES, ObjectGraph
-from tfckpt_formats.errors import InvalidArgumentError, MissingTensorError, some_of, suggest
+from tfckpt_formats.errors import (
+    InvalidArgumentError,
+    MissingTensorError,
+    WrongKindError,
+    some_of,
+    suggest,
+)
 from tfckpt_formats.storage import StorageOptions
 
-Renames: TypeAlias = Mapping[str, str] | Iterable[tuple[str, str]]
+Renames: TypeAlias = Mapping[str, str] | Iterable[tuple[str, str]] | Callable[[str], str]
+CheckedRenames: TypeAlias = list[tuple[str, str]] | Callable[[str], str]
 
 
 def rename(
     source: Source, renames: Renames, *, storage_options: StorageOptions = None
 ) -> CheckpointReader:
-    """Rename keys by regular expressions, and move the objects of the object graph to match.
+    """Rename keys by regular expressions or a function, and move the graph's objects to match.
 
     Object-based keys that lose their `/.ATTRIBUTES/` part make the checkpoint name-based.
 
     Args:
         source: A checkpoint's prefix, file, folder or URL; a reader; or arrays by name.
-        renames: Patterns with their replacements, each applied to every key in turn by `re.sub`.
+        renames: Patterns with their replacements, each applied to every key in turn by `re.sub`;
+            or a function from each key to its new one.
         storage_options: For a URL: the credentials or endpoint, as fsspec takes them.
 
     Returns:
@@ -41,12 +49,16 @@ def rename(
     Example:
         >>> "dense/kernel" in tfckpt.rename("sample_checkpoints/v2", {"^hidden/": "dense/"})
         True
+        >>> list(tfckpt.rename({"Bias": np.zeros(2)}, str.lower))
+        ['bias']
     """
     checkpoint = checkpoint_of(source, storage_options=storage_options)
     return reader_of(renamed(checkpoint, substituted(checkpoint, renames)))
 
 
-def checked_renames(keyword: str, renames: Renames | None) -> list[tuple[str, str]]:
+def checked_renames(keyword: str, renames: Renames | None) -> CheckedRenames:
+    if callable(renames):
+        return renames
     given = renames.items() if isinstance(renames, Mapping) else renames or ()
     pairs = list(given) if isinstance(given, Iterable) else [given]
     if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
@@ -57,7 +69,10 @@ def checked_renames(keyword: str, renames: Renames | None) -> list[tuple[str, st
 def substituted(checkpoint: Checkpoint, renames: Renames) -> dict[str, str]:
     """The new name of each key."""
     names = {key: key for key in checkpoint.tensors if key != OBJECT_GRAPH_KEY}
-    for pattern, replacement in checked_renames("renames", renames):
+    checked = checked_renames("renames", renames)
+    if callable(checked):
+        return {key: _called(checked, key) for key in names}
+    for pattern, replacement in checked:
         try:
             expression = re.compile(pattern)
             results = {key: expression.subn(replacement, name) for key, name in names.items()}
@@ -70,6 +85,16 @@ def substituted(checkpoint: Checkpoint, renames: Renames) -> dict[str, str]:
             raise MissingTensorError(f"{checkpoint.path}: {pattern!r} matches no tensor.{hint}")
         names = {key: name for key, (name, _) in results.items()}
     return names
+
+
+def _called(function: Callable[[str], object], key: str) -> str:
+    name = function(key)
+    if not isinstance(name, str):
+        raise WrongKindError(
+            f"the renaming function gave {name!r:.100} for {key!r}. It must return a name: the "
+            "same one for a tensor that keeps it."
+        )
+    return name
 
 
 def renamed(checkpoint: Checkpoint, names: Mapping[str, str]) -> Checkpoint:

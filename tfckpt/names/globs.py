@@ -7,6 +7,7 @@ from fnmatch import translate
 from functools import cached_property
 from typing import Literal, TypeAlias
 
+from tfckpt.names.table_names import hint_on_table
 from tfckpt.support.arguments import texts
 from tfckpt_formats.core.checkpoint import Checkpoint
 from tfckpt_formats.core.object_graph import VARIABLE_VALUE
@@ -61,7 +62,8 @@ def matching(checkpoint: Checkpoint, glob: str, *, required: bool = True) -> lis
     matches, known = matcher(glob), variable_names_if_readable(checkpoint)
     keys = [k for k in checkpoint.tensors if matches(k) or (k in known and matches(known[k]))]
     if required and not keys:
-        hint = suggest(glob.strip("*"), [*checkpoint.tensors, *known.values()])
+        hint = hint_on_table(checkpoint, glob)
+        hint = hint or suggest(glob.strip("*"), [*checkpoint.tensors, *known.values()])
         raise MissingTensorError(f"{checkpoint.path}: {glob!r} matches no tensor.{hint}")
     return keys
 
@@ -126,7 +128,8 @@ class NameFinder:
                 f"{path}: several variables are named {name!r}. Use a key: {some_of(keys)}."
             )
         if not keys:
-            hint = suggest(name, [*self._keys_by_variable, *self._checkpoint.tensors])
+            hint = hint_on_table(self._checkpoint, name.removesuffix(":0"))
+            hint = hint or suggest(name, [*self._keys_by_variable, *self._checkpoint.tensors])
             hint = hint or " `tfckpt ls` lists the names."
             raise MissingTensorError(f"{path}: there is no tensor {name!r}.{hint}")
         return self._checkpoint.tensors[keys[0]]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
+from tfckpt.names.table_names import KEYS, PART, VALUES, key_value_tables
 from tfckpt_formats.core.checkpoint import Checkpoint
 
 if TYPE_CHECKING:
@@ -22,9 +23,13 @@ _SLOT = re.compile(
 )
 # In a graph, as under an Estimator, a Keras optimizer puts its own name in front.
 _KERAS_SCOPE = rf"(?:[^/]*/){{0,8}}?(?:{_SLOT_NAMES}|SGD|RMSprop)(?:_\d+)?/"
-_KERAS_SLOT = re.compile(
-    rf"{_KERAS_SCOPE}(.*)/(?:m|v|vhat|momentum|rms|mg|accumulator|linear|accum_grad|accum_var)",
-    re.DOTALL,
+_KERAS_SLOT_NAMES = "m|v|vhat|momentum|rms|mg|accumulator|linear|accum_grad|accum_var"
+_KERAS_SLOT = re.compile(rf"{_KERAS_SCOPE}(.*)/(?:{_KERAS_SLOT_NAMES})", re.DOTALL)
+# What follows a hash table's name in that of its optimizer's table, with `_` for `/`.
+_TABLE_SLOT = re.compile(
+    rf"_(?:(?:.*_)?(?:{_SLOT_NAMES}|SGD|RMSprop)(?:_\d+)?(?:_(?:{_KERAS_SLOT_NAMES}|accum|accum_update))?"
+    rf"|.*-shadow_(?:{_KERAS_SLOT_NAMES}|velocity))",
+    re.DOTALL | re.IGNORECASE,
 )
 _COUNTER = re.compile(r"(?:.*/)?beta[12]_power(?:_\d+)?", re.DOTALL)
 _KERAS_SETTING = re.compile(
@@ -36,17 +41,43 @@ _KERAS_SETTING = re.compile(
 _FILE_STATE = re.compile(
     r"optimizer_weights/|optimizer/(?:.*/)?vars/\d+$|optimizer\w*\.(?:\d+\.)?state\.\d+\."
 )
+_LONGEST_TABLE_NAME = 500
 _OPTIMIZER_EDGES = {"iter", "iterations", "_iterations", "step", "global_step", "loss_scale"}
 
 
 def optimizer_keys(checkpoint: Checkpoint) -> set[str]:
     """The keys of optimizer state. Moving averages of name-based checkpoints are not among them."""
+    return _state_in_variables(checkpoint) | _state_in_tables(checkpoint)
+
+
+def _state_in_tables(checkpoint: Checkpoint) -> set[str]:
+    """A hash table's slots are hash tables too, named after it and the optimizer."""
+    tables = key_value_tables(checkpoint)
+    spellings = {
+        name: (name.replace("/", "_"), name.rpartition("/")[2]) for name in tables
+    }  # Recommenders Addons repeats the whole name, with underscores, in the last part.
+    owners = {spelling for pair in spellings.values() for spelling in pair}
+    return {
+        shard + ending
+        for name, shards in tables.items()
+        if any(
+            spelling[: gap.start()] in owners and _TABLE_SLOT.fullmatch(spelling, gap.start())
+            for spelling in spellings[name]
+            for gap in re.finditer("_", spelling[:_LONGEST_TABLE_NAME])
+        )
+        for shard in shards
+        for ending in (KEYS, VALUES)
+    }
+
+
+def _state_in_variables(checkpoint: Checkpoint) -> set[str]:
     graph = checkpoint.object_graph
     if graph is None:
         return {
             key
             for key, tensor in checkpoint.tensors.items()
             if slot_owner(checkpoint, key)
+            or ("/part_" in key and slot_owner_of_part(checkpoint, key))
             or _COUNTER.fullmatch(key)
             or (not tensor.shape and _KERAS_SETTING.fullmatch(key))
             or _FILE_STATE.match(key)
@@ -78,6 +109,13 @@ def slot_owner(checkpoint: Checkpoint, key: str) -> str | None:
         return variable_behind(checkpoint, key, slot[1])
     slot = _KERAS_SLOT.fullmatch(key)
     return slot[1] if slot and slot[1] in checkpoint.tensors else None
+
+
+def slot_owner_of_part(checkpoint: Checkpoint, key: str) -> str | None:
+    """The sliced variable that a key such as `Adam/NAME/part_0/m` is one partition's slot of."""
+    whole = PART.sub("", key, 1)
+    slot = _SLOT.fullmatch(whole) or _KERAS_SLOT.fullmatch(whole)
+    return slot[1] if slot and whole != key and slot[1] in checkpoint.tensors else None
 
 
 def variable_behind(checkpoint: Checkpoint, key: str, stem: str) -> str | None:

@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeAlias, get_args
 
 from tfckpt.names.globs import Globs, selected
 from tfckpt.porting import spelling
+from tfckpt.porting.id_order import put_ids_in_order
 from tfckpt.porting.ledger import LEFT_OUT, Plan
 from tfckpt.porting.port_report import PortReport
 from tfckpt.porting.rules.apply import apply_rules
@@ -19,6 +20,7 @@ from tfckpt.reading.source import Source, checkpoint_of, is_path
 from tfckpt.reading.training_folder import saved_model_of
 from tfckpt.support.arguments import by_name, require_kind, texts
 from tfckpt.support.progress import Progress
+from tfckpt.tables.strategies import Strategies
 from tfckpt_formats.discovery.locate import locate
 from tfckpt_formats.errors import InvalidArgumentError, MissingFileError, option, some_of
 from tfckpt_formats.storage import Location, PathLike, StorageOptions, location_of
@@ -41,6 +43,7 @@ def port(
     include: Globs = None,
     exclude: Globs = None,
     use_ema: bool = False,
+    strategies: Strategies | None = None,
     format: str | None = None,
     force: bool = False,
     dry_run: bool = False,
@@ -69,6 +72,7 @@ def port(
         include: A glob, or several. Only the tensors that one matches are ported.
         exclude: A glob, or several, of tensors to drop.
         use_ema: Port moving averages in their weights' place.
+        strategies: By glob, "mod" or "div", where no graph tells how a table's ids are spread.
         format: For torch and rules, the format to write, if the suffix of `dst` does not say it.
         force: Replace what is at `dst`.
         dry_run: Return the report, and write nothing.
@@ -125,6 +129,7 @@ def port(
         _drop_unselected(plan, wanted, unwanted)
         if not plan.waiting and not is_whole_model:
             raise InvalidArgumentError(f"{checkpoint.path}: it has no weights left to port")
+        put_ids_in_order(plan, strategies)
         if own_rules:
             apply_rules(own_rules, plan)
         if to is None:

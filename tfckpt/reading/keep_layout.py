@@ -34,7 +34,11 @@ def updated(
     return keeping(source, tensors.values())
 
 
-def in_layout_of(old: StoredTensor, values: StoredTensor) -> StoredTensor:
-    """New values of the same shape, under the name and in the slices of an old tensor."""
-    slices = [WindowSlice(values, part.box).laid_out_like(part) for part in old.slices]
+def in_layout_of(old: StoredTensor, values: StoredTensor, first_row: int = 0) -> StoredTensor:
+    """New values, from one of their rows on, under the name and in the slices of an old tensor."""
+    origin = (first_row, *(0,) * old.ndim)[: old.ndim]
+    slices = [
+        WindowSlice(values, part.box, part.box.moved_by(origin).start).laid_out_like(part)
+        for part in old.slices
+    ]
     return old.holding(slices, values.dtype)

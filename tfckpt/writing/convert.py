@@ -9,17 +9,20 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from tfckpt.edits.assign import checked_values
 from tfckpt.edits.cast import Casts, notes_on_casts
 from tfckpt.edits.partition import Partitions, checked_partitions
 from tfckpt.edits.plan import Change, EditPlan
 from tfckpt.edits.rename import Renames, checked_renames
 from tfckpt.edits.resize import checked_rows
 from tfckpt.edits.select import select
+from tfckpt.edits.vocabulary import Vocabularies, checked_vocabularies
 from tfckpt.names.globs import Globs, Names, listed
 from tfckpt.reading.reader import load_checkpoint
 from tfckpt.reading.source import Source, checkpoint_of, is_path
 from tfckpt.support.progress import Progress
 from tfckpt.support.results import ByName
+from tfckpt.tables.strategies import Strategies, checked_strategies, notes_on_order
 from tfckpt.writing.restorability import cautions, require_saved_model_loads
 from tfckpt.writing.runner import runner_for
 from tfckpt.writing.save import Destination
@@ -84,6 +87,9 @@ def convert(
     allow_overflow: bool = False,
     partitions: Partitions | None = None,
     resize: Mapping[str, int] | None = None,
+    vocabulary: Vocabularies | None = None,
+    assign: Mapping[str, Any] | None = None,
+    strategies: Strategies | None = None,
     max_shard_size: int | str | None = None,
     skip_unsupported: bool = False,
     force: bool = False,
@@ -114,6 +120,9 @@ def convert(
         allow_overflow: Cast even values that the new dtype cannot hold.
         partitions: By glob, a count of slices along axis 0, or a count and an axis. 1 joins.
         resize: By glob, the number of rows to grow to.
+        vocabulary: By glob, a table's old vocabulary and the new one to move its rows to.
+        assign: By name, a tensor's new value, or the path of a file that holds it.
+        strategies: By glob, "mod" or "div", where no graph tells how ids are spread.
         skip_unsupported: Leave out the tensors that the format cannot hold, in place of refusing.
         force: Replace a checkpoint that is at `dst`.
         dry_run: Check everything and write nothing.
@@ -149,6 +158,10 @@ def convert(
         partitions=checked_partitions(partitions),
         names=names,
         rename=checked_renames("rename", rename),
+        strategies=checked_strategies(strategies),
+        vocabulary=checked_vocabularies("vocabulary", vocabulary),
+        assign=checked_values("assign", assign),
+        storage_options=storage_options,
     )
     with ExitStack() as stack:
         reader = src
@@ -164,6 +177,8 @@ def convert(
         destination = Destination(target, format, max_shard_size, sync, update_state, keep_last)
         require_source_survives(destination.target, destination.format, source)
         result, keys = edits.apply(source)
+        for file in set(result.files).difference(source.files):  # Those of assigned values.
+            stack.callback(file.close)
         skipped = destination.refusals(result) if skip_unsupported else {}
         result = _without(result, list(skipped))
         _require_something_left(source, result)
@@ -176,6 +191,7 @@ def convert(
         if completed is not result:
             notes.append("The object graph was built from the keys, for TensorFlow to restore by.")
         notes += destination.notes(completed)
+        notes += notes_on_order(result, is_tensorflow=destination.format.is_tensorflow)
         if edits.cast:
             notes += notes_on_casts(
                 [(source.tensors[keys[n]], t) for n, t in result.tensors.items()]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from tfckpt.names.optimizer_state import optimizer_keys, stranded_weights
 from tfckpt.reading.training_folder import saved_model_of
+from tfckpt.tables.strategies import dealt_anew
 from tfckpt_formats.core.checkpoint import OBJECT_GRAPH_KEY, Checkpoint
 from tfckpt_formats.core.sharding import tensorflow_can_join
 from tfckpt_formats.core.stored_tensor import StoredTensor
@@ -92,7 +93,11 @@ def unrestorable_at(prefix: Location, new: Checkpoint) -> list[str]:
 
 
 def unrestorable(old: Mapping[str, StoredTensor], new: Checkpoint) -> list[str]:
-    return [key for key, each in old.items() if not _fits(each, new.tensors.get(key))]
+    return [
+        key
+        for key, each in old.items()
+        if not _fits(each, new.tensors.get(key)) or dealt_anew(each, new)
+    ]
 
 
 def _fits(old: StoredTensor, new: StoredTensor | None) -> bool:

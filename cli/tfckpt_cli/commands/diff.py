@@ -14,6 +14,7 @@ from tfckpt_cli.options import (
     names_option,
     open_reader,
     storage_option,
+    strategy_option,
 )
 from tfckpt_cli.output import FINDING, count_of, print_json, print_table, progress_bar, say
 from tfckpt_formats.storage import StorageOptions
@@ -26,6 +27,7 @@ from tfckpt_formats.storage import StorageOptions
 @selection_options
 @click.option("--ignore-dtype", is_flag=True, help="Judge numbers by their values alone.")
 @names_option
+@strategy_option
 @json_option
 @storage_option
 def command(a: str, b: str, as_json: bool, storage_options: StorageOptions, **options: Any) -> None:

@@ -17,6 +17,7 @@ from tfckpt_cli.options import (
     json_option,
     pairs,
     storage_option,
+    strategy_option,
 )
 from tfckpt_cli.output import count_of, print_json, print_table, progress_bar, say
 from tfckpt_formats.errors import some_of
@@ -51,6 +52,7 @@ def _value(text: str) -> Any:
 @click.option("--include", metavar="GLOB", multiple=True, help="Port only these. Repeatable.")
 @click.option("--exclude", metavar="GLOB", multiple=True, help="Leave these out. Repeatable.")
 @click.option("--use-ema", is_flag=True, help="Port moving averages in their weights' place.")
+@strategy_option
 @format_option("The format for torch or rules. By default the suffix says.")
 @click.option("--sync/--no-sync", default=True, help="Wait until it is on the disk (default).")
 @click.option("--dry-run", is_flag=True, help="Print the mapping, and write nothing.")

@@ -29,6 +29,10 @@ class Extra:
     def verify(self) -> None:
         """Raise a `CheckpointError` if a writer could not read it."""
 
+    def name_of_owner(self, key: str) -> str:
+        """What it calls the layer or optimizer that holds a tensor. Empty if it does not say."""
+        return ""
+
     def renamed(self, names: Mapping[str, str]) -> Self:
         """The same after a rename. `names` has the new name of every tensor that is left."""
         return self

@@ -115,7 +115,7 @@ def _header(member: Member) -> _Header:
     try:
         if size > len(head):
             head = member.head(min(size, length_end + _MOST_HEADER_BYTES))
-        return _parsed_header(head[:size])
+        return parsed_header(head[:size])
     except (CheckpointError, MemoryError):
         raise
     except Exception as error:  # NumPy lets through whatever Python's tokenizer and parser raise.
@@ -124,12 +124,12 @@ def _header(member: Member) -> _Header:
 
 
 @lru_cache(maxsize=1024)
-def _parsed_header(head: bytes) -> _Header:
+def parsed_header(head: bytes) -> _Header:
     stream = io.BytesIO(head)
     is_first = npy.read_magic(stream) == (1, 0)
     with warnings_ignored():  # About files from Python 2.
         fields = (npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0)(stream)
-    return _Header(*fields, len(head))
+    return _Header(*fields, stream.tell())
 
 
 def _array(member: Member, key: str, header: _Header, verify: bool) -> StoredSlice:

@@ -10,7 +10,7 @@ from support.op_table import f32, floats, i32, i64, strings
 from tfckpt import eager
 from tfckpt.eager.core.limits import limited
 from tfckpt.eager.errors import OpError
-from tfckpt.eager.ops.numerics import hashes
+from tfckpt.support import hashes
 from tfckpt_formats.errors import LimitError, UnsupportedError
 
 # Small enough to pass quickly if the check were missing, and far past the limit set here.

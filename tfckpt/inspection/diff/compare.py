@@ -21,6 +21,8 @@ from tfckpt.reading.source import Source, opened
 from tfckpt.support.arguments import require_kind, texts
 from tfckpt.support.batching import batched, require_bounded
 from tfckpt.support.progress import Progress, counter
+from tfckpt.tables.matching import comparable
+from tfckpt.tables.strategies import Strategies, all_with_strategies
 from tfckpt_formats.core.boxes import Shape
 from tfckpt_formats.core.checkpoint import Checkpoint, is_bookkeeping
 from tfckpt_formats.core.stored_tensor import StoredTensor
@@ -39,13 +41,14 @@ def diff(
     exclude: Globs = None,
     names: Names = "key",
     ignore_dtype: bool = False,
+    strategies: Strategies | None = None,
     progress: Progress = None,
     storage_options: StorageOptions = None,
 ) -> Comparison:
     """Compare names, shapes, dtypes and values, and suggest what missing tensors became.
 
     Formats and partitionings do not matter. Numbers agree if |a - b| <= atol + rtol * |b|, and a
-    NaN agrees with a NaN.
+    NaN agrees with a NaN. Hash tables are compared by key.
 
     Args:
         a, b: Each a path or URL, a reader, or a mapping of names to arrays.
@@ -55,6 +58,7 @@ def diff(
         exclude: A glob, or several, of tensors to leave out.
         names: Pair tensors by their stored "key", or by their "variable" names.
         ignore_dtype: Judge numbers by their values alone.
+        strategies: By glob, "mod" or "div", to compare tables by id where no graph tells how.
         progress: Called with the bytes done and the bytes in all.
         storage_options: Settings for the file system of a URL, as fsspec takes them.
 
@@ -84,6 +88,10 @@ def diff(
         opened(b, storage_options=storage_options) as second,
     ):
         ours, theirs = _chosen((first, second), wanted, unwanted, names)
+        told = all_with_strategies([first, second], strategies)
+        aligned = comparable(told[0], told[1], {tensor.name for tensor in ours.values()})
+        if aligned[0].tensors is not first.tensors or aligned[1].tensors is not second.tensors:
+            ours, theirs = _chosen(aligned, wanted, unwanted, names)
         pairs = [_Pair(name, ours[name], theirs[name]) for name in sorted(ours.keys() & theirs)]
         tolerance = Tolerance(atol, rtol)
         values = _value_changes(pairs, tolerance, progress)

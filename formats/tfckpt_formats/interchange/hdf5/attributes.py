@@ -65,6 +65,12 @@ class Attributes(Extra):
     def verify(self) -> None:
         deque(_values(each for listed in self.sources.values() for each in listed), 0)
 
+    def name_of_owner(self, key: str) -> str:
+        names = [
+            each for each in self.sources.get(key.rpartition("/")[0], ()) if each.name == "name"
+        ]
+        return "".join(str(value) for _, value, _ in _values(names))
+
     def renamed(self, names: Mapping[str, str]) -> Self:
         moves = {old: new for old, new in names.items() if old in self.datasets}
         ways = _ways_of_groups(moves)

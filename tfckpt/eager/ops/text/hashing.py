@@ -11,7 +11,7 @@ from tfckpt.eager.opdef.specs import Shape, TensorSpec, same_shape
 from tfckpt.eager.ops.common import allocate, checks, ragged_rows
 from tfckpt.eager.ops.common.shape_rules import dim, merge
 from tfckpt.eager.ops.common.sparse_tensors import as_sparse, require_sparse, sparse_shapes
-from tfckpt.eager.ops.numerics import hashes
+from tfckpt.support import hashes
 from tfckpt_formats.dtypes import DType
 
 _FEATURE = "int64 string"
