@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -151,34 +151,41 @@ class Explorer:
         feeds = dict.fromkeys(self._inputs) | self._switched_off()
         return self.training_notes(plan, fetches, feeds)
 
-    def forward_pass(self, fetches: Sequence[Ref], labels: Mapping[Ref, str]) -> ForwardPass:
-        """With every switch off. `labels` has other names for the inputs."""
+    def forward_pass(
+        self, fetches: Sequence[Ref], labels: Mapping[Ref, str], *, by_key: bool = False
+    ) -> ForwardPass:
+        """With every switch off. `labels` has other names for the inputs.
+
+        `by_key` names each variable, and each part of one, by its key in the checkpoint.
+        """
         fixed = self._switched_off()
         feeds = [ref for ref in dict.fromkeys([*labels, *self._inputs]) if ref not in fixed]
         inputs = [Described(labels.get(ref, str(ref)), "input", self._known(ref)) for ref in feeds]
-        return Lister(self._variable_of).listed(self._plan_with(feeds, fetches, fixed), inputs)
+        lister = Lister(partial(self._variable_of, by_key=by_key))
+        return lister.listed(self._plan_with(feeds, fetches, fixed), inputs)
 
     @cached_property
-    def _variable_names(self) -> dict[object, tuple[str, Known]]:
+    def _variable_names(self) -> dict[object, tuple[str, str, Known]]:
         """By buffer. A name that several variables share gives way to their keys."""
         counts = Counter(variable.name for variable in self._variables.values())
         return {
             unwrap(each.handle): (
+                key,
                 each.name if counts[each.name] == 1 else key,
                 Known(each.dtype, each.shape),
             )
             for key, each in self._variables.items()
         }
 
-    def _variable_of(self, handle: Tensor) -> Described | None:
+    def _variable_of(self, handle: Tensor, by_key: bool) -> Described | None:
         resource = unwrap(handle)
         part = resource if isinstance(resource, Part) else None
         found = self._variable_names.get(unwrap(part.whole.handle) if part else resource)
         if found is None:
             return None
-        name, known = found
+        key, name, known = found
         if part:
             spans = (f"{at}:{at + size}" for at, size in zip(*part.box, strict=True))
             name += f"[{', '.join(spans)}]"
             known = known._replace(shape=part.box.shape)
-        return Described(name, "variable", known)
+        return Described(key if by_key else name, "variable", known)

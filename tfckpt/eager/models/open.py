@@ -62,7 +62,7 @@ def load_model(
     file = find_graph_file(location_of(path, storage_options))
     messages = read_metagraphs(file)
     try:
-        content = decode_metagraph(_choose(messages, tags))
+        content = decode_metagraph(choose_graph(messages, tags))
         needs_checkpoint = _has_variables(content)
     except CheckpointError as error:
         raise locating(str(file), error) from error.__cause__
@@ -88,7 +88,7 @@ def load_model(
     )
 
 
-def _choose(messages: list[Any], tags: str | Iterable[str] | None) -> Any:
+def choose_graph(messages: list[Any], tags: str | Iterable[str] | None) -> Any:
     """With no tags: the only graph, or that for serving, or that with none, as TF Hub has it."""
     by_tags = {frozenset(message.meta_info_def.tags): message for message in reversed(messages)}
     known = "; ".join(sorted(repr(",".join(sorted(each))) for each in by_tags))
