@@ -5,7 +5,6 @@
 The shards are whole files of their format. Keras maps groups, and the others single arrays.
 """
 
-import re
 import zlib
 from collections import defaultdict
 from contextlib import closing
@@ -20,6 +19,7 @@ from tfckpt_formats.errors import DataLossError, MissingFileError, UnsupportedEr
 from tfckpt_formats.faults import Fault, MalformedError, fault_of
 from tfckpt_formats.interchange.common.contents import Contents, json_object
 from tfckpt_formats.interchange.common.metadata import extras_of_index
+from tfckpt_formats.interchange.common.named_files import stays_inside
 from tfckpt_formats.interchange.common.read_file import checkpoint_in, parsing
 from tfckpt_formats.sniff import format_of_file
 from tfckpt_formats.storage import MOST_HELD_FILES, File, Location, MemoryFile
@@ -89,18 +89,12 @@ def _read_index(index: File) -> tuple[dict[str, list[str]], dict[str, Any]]:
                 shards[name].append(key)
         limits.require_within(len(shards), limits.MAX_SHARDS, "the number of shards")
     for name in shards:
-        if not _stays_inside(name):
+        if not stays_inside(name):
             raise UnsupportedError(
                 f"{index.path}: it names the shard {name!r}, which is outside its folder. "
                 "Put the shards beside the index, and list them by their bare names."
             )
     return shards, parsed
-
-
-def _stays_inside(name: str) -> bool:
-    """Judged on the name alone, since model caches are made of symbolic links."""
-    parts = re.split(r"[/\\]", name)
-    return all(parts) and ".." not in parts and not re.search(r"^\w:|::|\0", name)
 
 
 def _shard(location: Location, file: File, keys: list[str], verify: bool) -> Checkpoint:

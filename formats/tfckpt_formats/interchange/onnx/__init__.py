@@ -1,0 +1,1 @@
+"""The initializers of an ONNX model. Start at `read.py`."""

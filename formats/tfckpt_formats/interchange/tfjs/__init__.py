@@ -1,0 +1,1 @@
+"""The weights of a TF.js model. Start at `read.py`."""

@@ -1,0 +1,1 @@
+"""The constants of a `.tflite` file. Start at `read.py`."""
