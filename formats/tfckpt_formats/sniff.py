@@ -5,6 +5,7 @@ import re
 from tfckpt_formats.core.foreign import require_not_foreign
 from tfckpt_formats.core.impostors import impostor, is_blank
 from tfckpt_formats.errors import UnsupportedError
+from tfckpt_formats.limits import MAX_HEADER_BYTES
 from tfckpt_formats.storage import File, Location
 from tfckpt_formats.table.table import is_table
 
@@ -16,6 +17,12 @@ _HEAD_BYTES = 2048 + len(HDF5_MAGIC)
 _BUNDLE_HEADER = re.compile(rb"\0\0[\x01-\x7f]\x08[\x80-\xff]{0,2}[\x01-\x7f][\x10\x1a]")
 # An empty key, then the field that lists a V1 file's tensors.
 _V1_LISTING = re.compile(rb"\0\0[\x80-\xff]{0,4}[\x01-\x7f]\x0a")
+# The version of the format, and then the producer's name or one of the next fields.
+_ONNX_START = re.compile(rb"\x08[\x01-\x20](\x12[\0-\x40][ -~]|[\x1a\x22\x28\x32\x3a])")
+_TFJS_KEYS = re.compile(rb'"(modelTopology|weightsManifest|(graph|layers)-model)"')
+_TFJS_MANIFEST = re.compile(rb'(\xef\xbb\xbf)?\s*\[\s*\{\s*"(paths"|weights"\s*:\s*\[\s*\{)')
+TFJS_MODEL = "model.json"
+TFJS_SHARD = re.compile(r"(.*-)?shard\d+(of\d+)?(\.bin)?", re.DOTALL)
 
 # Where the content is too damaged to tell, the suffix's reader says best what is wrong.
 _BY_SUFFIX = {
@@ -26,11 +33,15 @@ _BY_SUFFIX = {
     ".keras": "keras",
     ".pt": "torch",
     ".pth": "torch",
+    ".tflite": "tflite",
+    ".onnx": "onnx",
+    ".npy": "npy",
 }
-# What lies in a model's folder without being the model: shards, and a trainer's own state.
+# What lies in a model's folder without being the model: shards, a trainer's own state, and data.
 _ACCESSORY = re.compile(
     r".*-\d{5,}-of-\d{5,}\.(safetensors|bin|pth?|h5)|.*_\d{5}\.weights\.h5"
-    r"|training_args\.bin|(optimizer|scheduler|scaler)\.pt|rng_state(_\d+)?\.pth",
+    r"|training_args\.bin|(optimizer|scheduler|scaler)\.pt|rng_state(_\d+)?\.pth"
+    r"|.*\.(?i:npy)|tensorflowjs_model\.pb",
     re.DOTALL,
 )
 
@@ -71,6 +82,10 @@ def format_of_file(file: File, name: str) -> str:
             "Name it PREFIX.index, beside its PREFIX.data-* files."
         )
     require_not_foreign(file, name)
+    if _ONNX_START.match(file.read(0, min(file.size, 8))):
+        return "onnx"
+    if name.endswith(".json") and _has_tfjs_keys(file):
+        return "tfjs"
     if found := _by_suffix(name):
         return found
     if _has_late_hdf5_header(file):
@@ -86,6 +101,11 @@ def _is_zeros(file: File) -> bool:
     return is_blank(file, min(file.size, 128))
 
 
+def _has_tfjs_keys(file: File) -> bool:
+    """Anywhere, since a long signature or other metadata may come first."""
+    return file.size <= MAX_HEADER_BYTES and bool(_TFJS_KEYS.search(file.read(0, file.size)))
+
+
 def _has_late_hdf5_header(file: File) -> bool:
     """A user block of any power of two may come first. A folder's listing tries only the small."""
     places = (1 << power for power in range(12, (file.size - len(HDF5_MAGIC)).bit_length()))
@@ -99,6 +119,12 @@ def _by_content(file: File, name: str) -> str | None:
         return "hdf5"
     if head.startswith(_ZIP_MAGICS):
         return _kind_of_zip(head, name)
+    if head[4:8] == b"TFL3":
+        return "tflite"
+    if head.startswith(b"\x93NUMPY"):
+        return "npy"
+    if name.endswith((".onnx", ".pb")) and name != "saved_model.pb" and _ONNX_START.match(head):
+        return "onnx"
     if head[4:9] == b"\0\0\0\0{" and head[9:].lstrip()[:1] in (b'"', b"}"):
         return "safetensors"
     if _BUNDLE_HEADER.match(head):
@@ -115,6 +141,10 @@ def _by_content(file: File, name: str) -> str | None:
         name.endswith(".json") and b'"weight_map"' in head
     ):
         return "index"
+    if name.endswith(".json") and (_TFJS_KEYS.search(head) or _TFJS_MANIFEST.match(head)):
+        return "tfjs"
+    if name == TFJS_MODEL and _has_tfjs_keys(file):
+        return "tfjs"
     if name.endswith((".pb", ".pbtxt")) and not impostor(file):
         return "frozen"
     return None

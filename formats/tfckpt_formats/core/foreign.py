@@ -22,15 +22,9 @@ class _Kind(NamedTuple):
 _KINDS = (
     _Kind("a GGUF file", _RESAVE.format("the gguf package"), rb"GGUF"),
     _Kind("a GGML file", _RESAVE.format("the program that wrote it"), rb"lmgg|fmgg|tjgg"),
-    _Kind("a TFLite model", _RESAVE.format("TFLite's interpreter"), rb"....TFL3"),
-    _Kind("a single NumPy array (.npy)", "Save it with numpy.savez", rb"\x93NUMPY"),
     _Kind(
-        "an ONNX model",
-        _RESAVE.format("the onnx package"),
-        rb"\x08[\x01-\x20](\x12[\0-\x40][ -~]|[\x1a\x22\x28\x32\x3a])",
-        name=r"(?!saved_model\.pb$)",
+        "an ONNX Runtime model (.ort)", "Give the .onnx file that it was made from", rb"....ORTM"
     ),
-    _Kind("a TF.js model", _RESAVE.format("tensorflowjs"), rb"\s*\{.*\"modelTopology\""),
     _Kind(
         "a Flax checkpoint (MessagePack)",
         _RESAVE.format("flax.serialization"),

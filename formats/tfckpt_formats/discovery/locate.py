@@ -23,7 +23,14 @@ from tfckpt_formats.errors import (
     suggest,
 )
 from tfckpt_formats.faults import Fault, fault_of
-from tfckpt_formats.sniff import format_of, is_accessory, is_bundle_index, sniff
+from tfckpt_formats.sniff import (
+    TFJS_MODEL,
+    TFJS_SHARD,
+    format_of,
+    is_accessory,
+    is_bundle_index,
+    sniff,
+)
 from tfckpt_formats.storage import Location, is_url
 from tfckpt_formats.v1 import SHARD_NAME, shard_name, shard_pattern
 from tfckpt_formats.v2 import INDEX_SUFFIX, prefix_of_member
@@ -36,8 +43,9 @@ _REMOTE_SNIFFERS = 16
 _TRIES = 3
 _MOST_SNIFFED_FOR_HINT = 32
 # Of a folder's checkpoints only the first kind counts. The last may well be data, not weights.
-_PREFERENCE = {"v1": 0, "v2": 0, "safetensors": 1, "npz": 3}
+_PREFERENCE = {"v1": 0, "v2": 0, "safetensors": 1, "npz": 4, "npy": 5}
 _USUAL_PREFERENCE = 2
+_CONVERTED_PREFERENCE = 3  # What it was converted from is the better source.
 
 
 class Found(NamedTuple):
@@ -117,6 +125,8 @@ def locate(path: Location) -> Found:
     # A store that refuses listings does not tell a folder from nothing.
     found = _latest_in(path) if kind == "folder" or not path.is_local else None
     found = found or (None if names_folder else _from_absent(path))
+    if found is None and not path.is_local:  # A web server seldom lists its folders.
+        found = _candidate(path, TFJS_MODEL)
     if found is None:
         raise _nothing_at(path, is_folder=kind == "folder")
     return found
@@ -204,6 +214,8 @@ def later_steps(found: Found) -> list[Found]:
 
 
 def _preference(found: Found) -> int:
+    if found.kind.is_converted:
+        return _CONVERTED_PREFERENCE
     is_safetensors = found.location.name.lower().endswith(".safetensors.index.json")
     return _PREFERENCE.get("safetensors" if is_safetensors else found.format, _USUAL_PREFERENCE)
 
@@ -223,13 +235,15 @@ def _latest_in(folder: Location, state_name: str = STATE_FILE, depth: int = 0) -
     if state.is_file() and not _candidate(folder, state_name):
         return _from_state(state)
     present = checkpoints_in(folder)
-    if present and present[0].format != "npz":  # That may be data, beside folders of weights.
+    if present and _preference(present[0]) <= _USUAL_PREFERENCE:  # Else a folder may do better.
         return _choose(folder, present)
     below = [folder.child(name) for name in folder.names() if not name.startswith((".", "__"))]
     below = [child for child in below if depth < _FOLDER_DEPTH and child.kind() == "folder"]
     if below and all(child.name.isdecimal() for child in below):  # Versions of an export.
         below = [max(below, key=lambda child: int(child.name))]
     inner = [found for child in below if (found := _latest_in(child, depth=depth + 1))]
+    best = min((max(_preference(each), _USUAL_PREFERENCE) for each in inner + present), default=0)
+    inner = [each for each in inner if _preference(each) <= best]
     if len(inner) > 1:
         raise _ambiguity(folder, inner)
     return inner[0] if inner else _choose(folder, present)
@@ -271,7 +285,7 @@ def _from_file(file: Location) -> Found:
         found = saved_as(prefix) or _from_absent(prefix)
     elif name in SAVED_MODEL_FILES + _BESIDE_SAVED_MODEL:
         found = latest_in(file.parent)
-    elif found := _candidate(file.parent, name):
+    elif found := _tfjs_model_of(file) or _candidate(file.parent, name):
         return found
     elif name == STATE_FILE or _is_state_file(file):
         found = _from_state(file)
@@ -285,6 +299,15 @@ def _from_file(file: Location) -> Found:
             "Copy the .index and .data files too."
         )
     return found
+
+
+def _tfjs_model_of(shard: Location) -> Found | None:
+    """A shard is bare numbers. The JSON beside it says what they are."""
+    if not TFJS_SHARD.fullmatch(shard.name) or _candidate(shard.parent, shard.name):
+        return None
+    names = [name for name in shard.parent.names() if name.lower().endswith(".json")]
+    models = [each for each in _candidates(shard.parent, names) if each.format == "tfjs"]
+    return _choose(shard, models)
 
 
 def _from_archive(file: Location, root: Location) -> Found:
@@ -400,7 +423,7 @@ def _nothing_at(path: Location, is_folder: bool) -> MissingFileError:
     if is_folder:
         orphans = some_of(filter(prefix_of_member, path.names()), 2)
         cause = f" The .index file of {orphans} is missing; copy it too." if orphans else ""
-        cause = cause or _foreign_in(path)
+        cause = cause or _foreign_in(path) or _arrays_in(path)
         return MissingFileError(f"{path}: there is no checkpoint in this folder.{cause}")
     with suppress(PermissionError):  # A page in the place of this very file says the most.
         _require_access(path)
@@ -408,6 +431,11 @@ def _nothing_at(path: Location, is_folder: bool) -> MissingFileError:
     nearby = {prefix_of_member(name) or name for name in path.parent.names()}
     hint = suggest(path.name, sorted(nearby))
     return MissingFileError(f"{path}: there is no such checkpoint, file or folder.{hint}")
+
+
+def _arrays_in(folder: Location) -> str:
+    arrays = some_of((name for name in folder.names() if name.lower().endswith(".npy")), 3)
+    return f" To open a single array, name its file: {arrays}." if arrays else ""
 
 
 def _foreign_in(folder: Location) -> str:

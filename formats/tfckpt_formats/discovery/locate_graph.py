@@ -42,6 +42,11 @@ def find_graph_file(path: Location) -> Location:
         ) from None
     if found := _graph_of(checkpoint):
         return found
+    if checkpoint.kind.is_converted:
+        raise UnsupportedError(
+            f"{checkpoint.location}: tfckpt reads the weights of {checkpoint.format} models, and "
+            "does not run their graphs. Give the SavedModel or graph that it was converted from."
+        )
     raise MissingFileError(
         f"{checkpoint.location}: this holds weights, but no graph to run. That is a .meta file "
         "beside a TF1 checkpoint, or else a SavedModel, which the training code has to export."
