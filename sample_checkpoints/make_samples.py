@@ -83,6 +83,13 @@ def train_with_keras(test_ids: np.ndarray) -> np.ndarray:
     return model(test_ids).numpy()
 
 
+def convert_to_tflite(ids: np.ndarray) -> None:
+    converter = tf.lite.TFLiteConverter.from_saved_model("saved_model")
+    converter.optimizations = [tf.lite.Optimize.DEFAULT]
+    converter.representative_dataset = lambda: ([row[None]] for row in ids)
+    Path("model.tflite").write_bytes(converter.convert())
+
+
 def main() -> None:
     os.chdir(Path(__file__).parent)  # Relative paths keep this machine's out of the files.
     for folder in ("v1", "v2", "object", "saved_model"):
@@ -92,6 +99,7 @@ def main() -> None:
     with tf.Graph().as_default():
         logits = train_with_graph(ids)
     keras_logits = train_with_keras(ids)
+    convert_to_tflite(ids)
     np.savez("data.npz", ids=ids, labels=labels, logits=logits, keras_logits=keras_logits)
     np.save("ids.npy", ids[:4])
     for name, result in (("graph", logits), ("Keras", keras_logits)):

@@ -5,6 +5,7 @@ from tfckpt.eager.models.open import load_model as load_model
 from tfckpt.edits.assign import assign as assign
 from tfckpt.edits.average import average as average
 from tfckpt.edits.cast import cast as cast
+from tfckpt.edits.dequantize import dequantize as dequantize
 from tfckpt.edits.merge import merge as merge
 from tfckpt.edits.partition import partition as partition
 from tfckpt.edits.plan import Change as Change
@@ -16,6 +17,7 @@ from tfckpt.edits.vocabulary import vocabulary as vocabulary
 from tfckpt.inspection.diff.compare import diff as diff
 from tfckpt.inspection.diff.comparison import (
     Comparison as Comparison,
+    Derived as Derived,
     DTypeChange as DTypeChange,
     Rename as Rename,
     ShapeChange as ShapeChange,
@@ -49,6 +51,7 @@ from tfckpt.writing.convert import Conversion as Conversion, convert as convert
 from tfckpt.writing.save import save as save
 from tfckpt.writing.writer import CheckpointWriter as CheckpointWriter
 from tfckpt_formats.core.boxes import Box as Box
+from tfckpt_formats.core.quantization import Quantization as Quantization
 from tfckpt_formats.core.slices import StoredSlice as StoredSlice
 from tfckpt_formats.core.stored_tensor import StoredTensor as StoredTensor
 from tfckpt_formats.dtypes import DType as DType

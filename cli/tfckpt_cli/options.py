@@ -81,6 +81,9 @@ strategy_option = click.option(
     help="How a table's ids are spread over its partitions, if no graph tells. Repeatable.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+dequantize_option = click.option(
+    "--dequantize", is_flag=True, help="Give quantized tensors the values that they stand for."
+)
 force_option = click.option("--force", "-f", is_flag=True, help="Replace what is there.")
 names_option = click.option(
     "--names",

@@ -39,6 +39,8 @@ class Format(NamedTuple):
     is_tensorflow: bool = False  # TensorFlow restores it, and a state file can list it.
     is_bundle: bool = False  # It is a prefix of several files, as a SavedModel's variables are.
     is_slice_table: bool = False  # Each file lists its own slices, and a pattern unites files.
+    is_converted: bool = False  # A converter made it for inference, with new names and layouts.
+    is_one_array: bool = False  # Its tensor has no name but the file's.
     # What only some formats can do. The method that uses each is below.
     quick_listing: str | None = None
     bulk_reading: str | None = None
@@ -180,6 +182,10 @@ FORMATS = {
         ),
         Format("index", "interchange.sharded.read"),  # It opens as the format of its shards.
         Format("frozen", "graphs.frozen"),
+        Format("tflite", "interchange.tflite.read", is_converted=True),
+        Format("tfjs", "interchange.tfjs.read", is_converted=True),
+        Format("onnx", "interchange.onnx.read", is_converted=True),
+        Format("npy", "interchange.npy", is_one_array=True),
     )
 }
 WRITABLE = [known.name for known in FORMATS.values() if known.writing]

@@ -9,8 +9,8 @@ import pytest
 import tfckpt
 from support.checkpoints import assert_same, case_names, case_of, files_in
 
-# TF.js and TFLite, which tfckpt does not read.
-REFUSED_MODELS = (
+# TF.js and TFLite, whose weights are read and whose graphs are not run.
+CONVERTED_MODELS = (
     "keras2-keypoints/keypoint_classifier.tflite",
     "tfjs-dense/model.json",
     "tflite-kws/kws_ref_model.tflite",
@@ -35,18 +35,19 @@ def test_runs_as_tensorflow_does(corpus, name, check):
     check.run(corpus / name)
 
 
-@pytest.mark.parametrize("file", REFUSED_MODELS)
-def test_a_model_in_another_format_is_refused(corpus, file):
+@pytest.mark.parametrize("file", CONVERTED_MODELS)
+def test_a_converted_model_is_read_and_not_run(corpus, file):
     path = corpus / "models" / file
-    assert path.is_file()
-    for opener in (tfckpt.load, tfckpt.load_model):
-        with pytest.raises(tfckpt.CheckpointError, match=path.name):
-            opener(path)
+    assert tfckpt.load(path)
+    with pytest.raises(tfckpt.UnsupportedError, match=f"{path.name}.*does not run"):
+        tfckpt.load_model(path)
 
 
-def test_every_model_is_read_run_or_listed_as_refused(corpus):
+def test_every_model_is_read_run_or_listed_as_converted(corpus):
     checked = case_names("models") + case_names("models", having="run.json")
-    known = {Path(name).name for name in checked} | {file.split("/")[0] for file in REFUSED_MODELS}
+    known = {Path(name).name for name in checked} | {
+        file.split("/")[0] for file in CONVERTED_MODELS
+    }
     assert {case.name for case in (corpus / "models").iterdir() if case.is_dir()} == known
 
 

@@ -2,7 +2,7 @@
 
 from tfckpt.reading.reader import CheckpointReader, reader_of
 from tfckpt.reading.source import Source, checkpoint_of
-from tfckpt_formats.core.quantization import dequantized
+from tfckpt_formats.core.quantized import dequantized
 from tfckpt_formats.storage import StorageOptions
 
 
@@ -23,7 +23,7 @@ def dequantize(source: Source, *, storage_options: StorageOptions = None) -> Che
 
     Example:
         >>> floats = tfckpt.dequantize("sample_checkpoints/model.tflite")
-        >>> floats["sequential/hidden/MatMul"].dtype.name
+        >>> floats["tfl.pseudo_qconst3"].dtype.name
         'float32'
     """
     return reader_of(dequantized(checkpoint_of(source, storage_options=storage_options)))

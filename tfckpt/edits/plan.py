@@ -19,6 +19,7 @@ from tfckpt.reading.source import Source, checkpoint_of
 from tfckpt.tables.moved_rows import has_moved_rows
 from tfckpt.tables.strategies import with_strategies
 from tfckpt_formats.core.checkpoint import Checkpoint
+from tfckpt_formats.core.quantized import dequantized
 from tfckpt_formats.core.stored_tensor import StoredTensor
 from tfckpt_formats.storage import StorageOptions
 
@@ -47,6 +48,7 @@ class Change:
 class EditPlan:
     """It can be pickled, so that the workers of a cluster make the same edits."""
 
+    dequantize: bool
     use_ema: bool
     strip_optimizer: bool
     include: list[str]
@@ -64,7 +66,8 @@ class EditPlan:
 
     def apply(self, source: Checkpoint) -> tuple[Checkpoint, dict[str, str]]:
         """The edited checkpoint, and the source key of each of its names."""
-        joined = with_strategies(with_parts_joined(source, self.partitions), self.strategies)
+        values = dequantized(source) if self.dequantize else source
+        joined = with_strategies(with_parts_joined(values, self.partitions), self.strategies)
         edited: Source = joined
         if self.use_ema:
             edited = use_ema(edited)
@@ -83,8 +86,8 @@ class EditPlan:
         if self.resize:
             edited = resize(edited, _by_old_names(kept, self.resize, new_names))
         if self.assign:
-            values = _by_old_names(kept, self.assign, new_names)
-            edited = assign(edited, values, storage_options=options)
+            given = _by_old_names(kept, self.assign, new_names)
+            edited = assign(edited, given, storage_options=options)
         if self.cast:
             dtypes = _by_old_names(kept, self.cast, new_names)
             edited = cast(edited, dtypes, allow_overflow=self.allow_overflow)
@@ -128,6 +131,8 @@ class EditPlan:
                 changes.append(Change(key, None, ["left out"]))
                 continue
             edits = _differences(old, new)
+            if self.dequantize and old.quantization:
+                edits.insert(0, "dequantized")
             if key in averaged:
                 edits.insert(0, "takes its moving average")
             if key in assigned:

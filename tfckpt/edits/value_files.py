@@ -16,7 +16,6 @@ from tfckpt_formats import dtypes
 from tfckpt_formats.core.read_plan import Array
 from tfckpt_formats.core.stored_tensor import StoredTensor
 from tfckpt_formats.errors import InvalidArgumentError, MissingFileError
-from tfckpt_formats.interchange.npy import read_npy
 from tfckpt_formats.limits import MAX_HEADER_BYTES
 from tfckpt_formats.storage import File, Location, PathLike, StorageOptions, location_of
 
@@ -29,14 +28,10 @@ def read_value(
     """New values for a tensor that the user calls `name`. Files left open are added to `files`."""
     file = location_of(path, options)
     suffix = file.name.rpartition(".")[2].lower()
-    if suffix not in ("npy", "json", "csv", "tsv", "txt"):
+    if suffix not in ("json", "csv", "tsv", "txt"):
         return _from_checkpoint(os.fsdecode(path), old, name, files, options)
     if not file.is_file():
         raise MissingFileError(f"{file}: there is no such file to take {name!r} from")
-    if suffix == "npy":
-        files.append(file.open())
-        value = read_npy(files[-1])
-        return value if isinstance(value, StoredTensor) else stored_tensor(old.name, value)
     content = file.read_bytes(MAX_HEADER_BYTES)
     if suffix != "json" and old.dtype is dtypes.string:
         tokens = read_tokens(content, str(file), rows=old.size)

@@ -23,6 +23,7 @@ def load(
     names: Names = "key",
     mmap: bool = False,
     out: Mapping[str, Any] | None = None,
+    dequantize: bool = False,
     verify: bool = True,
     storage_options: StorageOptions = None,
 ) -> dict[str, Array]:
@@ -38,6 +39,7 @@ def load(
         out: Arrays or CPU torch tensors to fill, by key or variable name, each of its tensor's
             dtype and shape. Only these are read, with what `include` adds and without what
             `exclude` matches. After a `DataLossError` they may be partly overwritten.
+        dequantize: Give quantized tensors the values that they stand for.
         verify: Whether reads check the stored checksums.
         storage_options: For a URL: the credentials or endpoint, as fsspec takes them.
 
@@ -54,7 +56,9 @@ def load(
         >>> weights["embedding"].shape
         (100, 16)
     """
-    with opened(path, verify=verify, storage_options=storage_options) as source:
+    with opened(
+        path, verify=verify, dequantize=dequantize, storage_options=storage_options
+    ) as source:
         if out is None:
             given, tensors = {}, loadable(source, include, exclude, names)
         else:

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias, TypeGuard
 from tfckpt.reading.reader import CheckpointReader
 from tfckpt.support.arguments import require_kind
 from tfckpt_formats.core.checkpoint import Checkpoint
+from tfckpt_formats.core.quantized import dequantized
 from tfckpt_formats.discovery.locate import locate
 from tfckpt_formats.storage import PathLike, StorageOptions, location_of
 
@@ -45,12 +46,16 @@ def checkpoint_of(
 
 @contextmanager
 def opened(
-    source: Source, *, verify: bool = True, storage_options: StorageOptions = None
+    source: Source,
+    *,
+    verify: bool = True,
+    dequantize: bool = False,
+    storage_options: StorageOptions = None,
 ) -> Iterator[Checkpoint]:
     """The checkpoint of a source; closed afterwards if it was opened here."""
     checkpoint = checkpoint_of(source, verify=verify, storage_options=storage_options)
     try:
-        yield checkpoint
+        yield dequantized(checkpoint) if dequantize else checkpoint
     finally:
         if is_path(source):
             checkpoint.close()

@@ -83,6 +83,7 @@ def convert(
     rename: Renames | None = None,
     strip_optimizer: bool = False,
     use_ema: bool = False,
+    dequantize: bool = False,
     cast: Casts | None = None,
     allow_overflow: bool = False,
     partitions: Partitions | None = None,
@@ -116,6 +117,7 @@ def convert(
         rename: Regular expressions with their replacements.
         strip_optimizer: Leave out optimizer state.
         use_ema: Give weights the values of their moving averages.
+        dequantize: Give quantized tensors the values that they stand for.
         cast: One dtype for all floats, or a dtype by glob.
         allow_overflow: Cast even values that the new dtype cannot hold.
         partitions: By glob, a count of slices along axis 0, or a count and an axis. 1 joins.
@@ -150,6 +152,7 @@ def convert(
     edits = EditPlan(
         include=listed(include),
         exclude=listed(exclude, "exclude"),
+        dequantize=dequantize,
         use_ema=use_ema,
         strip_optimizer=strip_optimizer,
         resize=checked_rows("resize", resize),

@@ -10,7 +10,15 @@ from typing import Any
 
 import click
 
-from tfckpt_cli.options import PATH, Command, names_option, open_reader, pairs, strategy_option
+from tfckpt_cli.options import (
+    PATH,
+    Command,
+    dequantize_option,
+    names_option,
+    open_reader,
+    pairs,
+    strategy_option,
+)
 from tfckpt_cli.writing import output_options, write_and_report
 
 
@@ -70,6 +78,7 @@ def _value(text: str) -> Any:
 @click.option("--use-ema", is_flag=True, help="Give weights the values of their moving averages.")
 @names_option
 @_edit("--rename", "rename", "REGEX=REPLACEMENT", "Rename keys, as Python's re.sub does.")
+@dequantize_option
 @_edit("--cast", "cast", "[GLOB=]DTYPE", "Change the dtype of floats, or of the named tensors.")
 @click.option("--allow-overflow", is_flag=True, help="Cast even values that do not fit.")
 @_edit("--partition", "partitions", "GLOB=N[:AXIS]", "Cut into N slices; 1 joins.")

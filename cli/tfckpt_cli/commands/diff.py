@@ -6,10 +6,11 @@ from typing import Any
 import click
 
 import tfckpt
-from tfckpt.inspection.diff.wording import differences
+from tfckpt.inspection.diff.wording import differences, unexplained
 from tfckpt_cli.findings import selection_options, tolerance_options
 from tfckpt_cli.options import (
     PATH,
+    dequantize_option,
     json_option,
     names_option,
     open_reader,
@@ -28,6 +29,7 @@ from tfckpt_formats.storage import StorageOptions
 @click.option("--ignore-dtype", is_flag=True, help="Judge numbers by their values alone.")
 @names_option
 @strategy_option
+@dequantize_option
 @json_option
 @storage_option
 def command(a: str, b: str, as_json: bool, storage_options: StorageOptions, **options: Any) -> None:
@@ -40,6 +42,7 @@ def command(a: str, b: str, as_json: bool, storage_options: StorageOptions, **op
       tfckpt diff model.ckpt model.safetensors
       tfckpt diff model.ckpt-100 model.ckpt-200 --exclude '*/Adam*'
       tfckpt diff model.ckpt half.npz --ignore-dtype --rtol 1e-3
+      tfckpt diff saved_model model.tflite --names variable
     """
     readers = open_reader(a, storage_options), open_reader(b, storage_options)
     with progress_bar("Comparing") as progress:
@@ -57,8 +60,9 @@ def command(a: str, b: str, as_json: bool, storage_options: StorageOptions, **op
 
 def _summary(result: tfckpt.Comparison) -> str:
     counts: dict[str, Sized] = {
-        "missing": result.missing,
-        "extra": result.extra,
+        "converted": result.derived,
+        "missing": unexplained(result.missing, result.derived, "a"),
+        "extra": unexplained(result.extra, result.derived, "b"),
         "in shape": result.shapes,
         "in dtype": result.dtypes,
         "in values": result.values,

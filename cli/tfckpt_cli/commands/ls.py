@@ -9,6 +9,7 @@ from tfckpt import Listing, Scope, StoredTensor
 from tfckpt.support.sizes import format_size
 from tfckpt_cli.options import PATH, complete_names, json_option, open_reader, storage_option
 from tfckpt_cli.output import count_of, note, on_terminal, print_json, print_table, say
+from tfckpt_cli.quantized import described
 from tfckpt_formats.storage import StorageOptions
 
 _MOST_FAULTS = 3
@@ -59,7 +60,9 @@ def command(
             header.append("variable")
         if found.optimizer:
             header.append("role")
-        cells: Iterable[list[object]] = _rows(found, slices)
+        if is_quantized := any(tensor.quantization for tensor in found.tensors):
+            header.append("quantization")
+        cells: Iterable[list[object]] = _rows(found, slices, is_quantized)
         if found.variables and on_terminal():  # Such keys are long, and would break up the columns.
             order = [5, 1, 2, 3, 4, *range(6, len(header)), 0]
             header = [*(header[column] for column in order[:-1]), "key"]
@@ -69,22 +72,26 @@ def command(
 
 
 def _described(tensor: StoredTensor, found: Listing) -> dict[str, Any]:
-    described = {
+    entry = {
         "name": tensor.name,
         "dtype": tensor.dtype.name,
         "shape": tensor.shape,
         "bytes": tensor.nbytes,
         "slices": [{"start": part.start, "shape": part.shape} for part in tensor.slices],
     }
+    if tensor.quantization:
+        entry["quantization"] = described(tensor.quantization, in_full=False)
     variable = found.variables.get(tensor.name)
-    return described | {"variable": variable} if variable else described
+    return entry | {"variable": variable} if variable else entry
 
 
-def _rows(found: Listing, with_slices: bool) -> Iterator[list[object]]:
+def _rows(found: Listing, with_slices: bool, is_quantized: bool) -> Iterator[list[object]]:
     for tensor in found.tensors:
         more = [found.variables.get(tensor.name, "")] if found.variables else []
         if found.optimizer:
             more.append("optimizer" if tensor.name in found.optimizer else "")
+        if is_quantized:
+            more.append(str(tensor.quantization or ""))
         size = format_size(tensor.nbytes)
         yield [tensor.name, tensor.dtype, list(tensor.shape), size, len(tensor.slices), *more]
         for part in tensor.slices if with_slices and tensor.partitioned else ():

@@ -9,10 +9,19 @@ from typing import Any
 import click
 import numpy as np
 
+import tfckpt
 from tfckpt import LimitError, StoredTensor
 from tfckpt.reading.listing import edges_of
-from tfckpt_cli.options import PATH, complete_names, json_option, open_reader, storage_option
+from tfckpt_cli.options import (
+    PATH,
+    complete_names,
+    dequantize_option,
+    json_option,
+    open_reader,
+    storage_option,
+)
 from tfckpt_cli.output import print_json, say
+from tfckpt_cli.quantized import described, note_if_as_stored
 from tfckpt_formats.storage import StorageOptions
 
 _MOST_READ_WHOLE = 32 << 20
@@ -49,6 +58,7 @@ def _parse_index(ctx: click.Context, option: click.Parameter, text: str | None) 
 @click.argument("name", shell_complete=complete_names)
 @click.option("--index", callback=_parse_index, help="Only this part, as in NumPy: '10:20, :4'.")
 @click.option("--all", "everything", is_flag=True, help="Print every value, however many.")
+@dequantize_option
 @json_option
 @storage_option
 def command(
@@ -56,6 +66,7 @@ def command(
     name: str,
     index: Any,
     everything: bool,
+    dequantize: bool,
     as_json: bool,
     storage_options: StorageOptions,
 ) -> None:
@@ -67,7 +78,9 @@ def command(
       tfckpt show model.ckpt embedding --index '10:20, :4'
       tfckpt show model.ckpt embedding --index '[7, 99]' --json
     """
-    tensor = open_reader(path, storage_options)[name]
+    reader = open_reader(path, storage_options)
+    tensor = (tfckpt.dequantize(reader) if dequantize else reader)[name]
+    note_if_as_stored([tensor])
     if index is ... and not (everything or as_json) and tensor.nbytes > _MOST_READ_WHOLE:
         return _print(tensor, edges_of(tensor), tensor.shape, threshold=0)
     value = tensor[index]
@@ -78,9 +91,14 @@ def command(
                 f"{tensor.path}: tensor {tensor.name!r}: its shape {list(value.shape)} has no "
                 "values, and too many empty rows to write as JSON. Choose some with --index."
             )
-        return print_json(
-            {"name": tensor.name, "dtype": tensor.dtype.name, "shape": value.shape, "values": value}
-        )
+        shown: dict[str, Any] = {
+            "name": tensor.name,
+            "dtype": tensor.dtype.name,
+            "shape": value.shape,
+        }
+        if tensor.quantization:
+            shown["quantization"] = described(tensor.quantization, in_full=True)
+        return print_json(shown | {"values": value})
     return _print(tensor, value, value.shape, threshold=sys.maxsize if everything else 1000)
 
 
@@ -88,5 +106,10 @@ def _print(tensor: StoredTensor, value: Any, shape: tuple[int, ...], threshold: 
     part = "" if shape == tensor.shape else f", showing {list(shape)}"
     say(f"{tensor.name}  {tensor.dtype} {list(tensor.shape)}{part}", bold=True)
     with np.printoptions(threshold=threshold, linewidth=100):
-        for line in str(value).splitlines():
+        text = str(value)
+        if found := tensor.quantization:
+            say(f"Quantization: {found}")
+            if found.axis is not None:
+                text = f"Scales: {found.scale}\nZero points: {found.zero_point}\n{text}"
+        for line in text.splitlines():
             say(line)

@@ -8,7 +8,14 @@ import click
 
 from tfckpt import History, Statistics, TensorStatistics, stats
 from tfckpt_cli.findings import selection_options
-from tfckpt_cli.options import PATH, complete_names, json_option, open_reader, storage_option
+from tfckpt_cli.options import (
+    PATH,
+    complete_names,
+    dequantize_option,
+    json_option,
+    open_reader,
+    storage_option,
+)
 from tfckpt_cli.output import (
     FINDING,
     count_of,
@@ -19,6 +26,7 @@ from tfckpt_cli.output import (
     progress_bar,
     say,
 )
+from tfckpt_cli.quantized import note_if_as_stored
 from tfckpt_formats.errors import some_of
 
 _BARS = " ▁▂▃▄▅▆▇█"
@@ -34,6 +42,7 @@ _COUNTS = ("zeros", "nan", "inf")
 @click.option(
     "--all-steps", is_flag=True, help="Find the step of a folder at which each tensor went bad."
 )
+@dequantize_option
 @json_option
 @storage_option
 def command(
@@ -62,6 +71,8 @@ def command(
             result = stats(source, glob, all_steps=True, progress=progress, **options)
         else:
             result = stats(source, glob, progress=progress, **options)
+    if isinstance(result, Statistics) and not (isinstance(source, str) or options["dequantize"]):
+        note_if_as_stored(source[name] for name in result)
     if as_json:
         print_json(result)
     elif isinstance(result, History):

@@ -26,6 +26,9 @@ class Extra:
         """The parts that even its own format leaves out, or that no longer fit the tensors."""
         return []
 
+    def notes_if_lost(self, result: Checkpoint) -> list[str]:
+        return not_kept(self.describe())
+
     def verify(self) -> None:
         """Raise a `CheckpointError` if a writer could not read it."""
 
@@ -82,7 +85,7 @@ def notes_on(result: Checkpoint, kept: Iterable[type[Extra]]) -> list[str]:
         elif type(extra) in kept:
             notes += extra.notes_if_kept(result)
         else:
-            notes += not_kept(extra.describe())
+            notes += extra.notes_if_lost(result)
     return list(dict.fromkeys(notes))
 
 

@@ -8,6 +8,7 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from tfckpt_formats.core.boxes import Box, BoxIndex, Flaw, Shape, find_flaw, is_one_run
+from tfckpt_formats.core.quantization import Quantization
 from tfckpt_formats.core.read_plan import Array, ReadPlan
 from tfckpt_formats.core.slices import CHUNK_BYTES, ArraySlice, StoredSlice, allocate, chunk_boxes
 from tfckpt_formats.dtypes import DType
@@ -90,6 +91,11 @@ class StoredTensor:
     def nbytes(self) -> int:
         """Its size in memory; for strings and variants, as stored."""
         return self.size * self.dtype.size or sum(part.nbytes for part in self.slices)
+
+    @property
+    def quantization(self) -> Quantization | None:
+        """What its stored numbers stand for, if a TFLite, TF.js or ONNX model has it quantized."""
+        return None
 
     def renamed(self, name: str) -> StoredTensor:
         """Internal: the same tensor under another name."""

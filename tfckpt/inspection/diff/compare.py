@@ -13,7 +13,14 @@ from tfckpt.inspection.diff.compare_values import (
     compare_stored,
     transposition,
 )
-from tfckpt.inspection.diff.comparison import Comparison, DTypeChange, ShapeChange, ValueChange
+from tfckpt.inspection.diff.comparison import (
+    Comparison,
+    Derived,
+    DTypeChange,
+    ShapeChange,
+    ValueChange,
+    unexplained,
+)
 from tfckpt.inspection.diff.renames import Unmatched, suggest_renames
 from tfckpt.names.globs import Globs, Names, matching, names_for, variable_names_if_readable
 from tfckpt.reading.load import read_all
@@ -25,9 +32,11 @@ from tfckpt.tables.matching import comparable
 from tfckpt.tables.strategies import Strategies, all_with_strategies
 from tfckpt_formats.core.boxes import Shape
 from tfckpt_formats.core.checkpoint import Checkpoint, is_bookkeeping
+from tfckpt_formats.core.quantized import real_values
 from tfckpt_formats.core.stored_tensor import StoredTensor
 from tfckpt_formats.core.threads import parallel_map
 from tfckpt_formats.errors import InvalidArgumentError, MissingTensorError
+from tfckpt_formats.registry import format_of
 from tfckpt_formats.storage import StorageOptions
 
 
@@ -41,6 +50,7 @@ def diff(
     exclude: Globs = None,
     names: Names = "key",
     ignore_dtype: bool = False,
+    dequantize: bool = False,
     strategies: Strategies | None = None,
     progress: Progress = None,
     storage_options: StorageOptions = None,
@@ -48,7 +58,8 @@ def diff(
     """Compare names, shapes, dtypes and values, and suggest what missing tensors became.
 
     Formats and partitionings do not matter. Numbers agree if |a - b| <= atol + rtol * |b|, and a
-    NaN agrees with a NaN. Hash tables are compared by key.
+    NaN agrees with a NaN. Hash tables are compared by key. Quantized tensors are compared by
+    the values that they stand for, unless the other side has plain integers.
 
     Args:
         a, b: Each a path or URL, a reader, or a mapping of names to arrays.
@@ -58,6 +69,7 @@ def diff(
         exclude: A glob, or several, of tensors to leave out.
         names: Pair tensors by their stored "key", or by their "variable" names.
         ignore_dtype: Judge numbers by their values alone.
+        dequantize: Give quantized tensors the values that they stand for.
         strategies: By glob, "mod" or "div", to compare tables by id where no graph tells how.
         progress: Called with the bytes done and the bytes in all.
         storage_options: Settings for the file system of a URL, as fsspec takes them.
@@ -84,17 +96,19 @@ def diff(
         raise InvalidArgumentError(f"the tolerances must be 0 or more, not {atol} and {rtol}")
     with (
         np.errstate(all="ignore"),
-        opened(a, storage_options=storage_options) as first,
-        opened(b, storage_options=storage_options) as second,
+        opened(a, dequantize=dequantize, storage_options=storage_options) as first,
+        opened(b, dequantize=dequantize, storage_options=storage_options) as second,
     ):
         ours, theirs = _chosen((first, second), wanted, unwanted, names)
         told = all_with_strategies([first, second], strategies)
         aligned = comparable(told[0], told[1], {tensor.name for tensor in ours.values()})
         if aligned[0].tensors is not first.tensors or aligned[1].tensors is not second.tensors:
             ours, theirs = _chosen(aligned, wanted, unwanted, names)
+        if all(format_of(each).is_one_array for each in (first, second)):
+            theirs = dict(zip(ours, theirs.values(), strict=False))
         pairs = [_Pair(name, ours[name], theirs[name]) for name in sorted(ours.keys() & theirs)]
         tolerance = Tolerance(atol, rtol)
-        values = _value_changes(pairs, tolerance, progress)
+        values = _value_changes([pair.in_one_unit() for pair in pairs], tolerance, progress)
         shapes = [
             ShapeChange(name, x.shape, y.shape, transposition(x, y, tolerance) if both else None)
             for name, x, y, both in ((*pair, pair.are_numbers) for pair in pairs)
@@ -106,14 +120,20 @@ def diff(
             if pair.a.dtype is not pair.b.dtype and not (ignore_dtype and pair.are_numbers)
         ]
         missing, extra = sorted(ours.keys() - theirs), sorted(theirs.keys() - ours)
+        reshaped = [change.name for change in shapes if not change.transposed]
+        derived = _derived(
+            _Side(first, ours, missing + reshaped),
+            _Side(second, theirs, extra + reshaped),
+            tolerance,
+        )
+        left, right = unexplained(missing, derived, "a"), unexplained(extra, derived, "b")
         renames = []
-        if missing and extra:
-            sides = _unmatched(first, ours, missing), _unmatched(second, theirs, extra)
-            renames = suggest_renames(*sides, tolerance)
+        if left and right:
+            sides = _Side(first, ours, left), _Side(second, theirs, right)
+            renames = suggest_renames(*map(_unmatched, sides), tolerance)
     same = not (missing or extra or shapes or dtypes or values)
-    return Comparison(
-        first.path, second.path, same, len(pairs), missing, extra, shapes, dtypes, values, renames
-    )
+    found = missing, extra, shapes, dtypes, values, renames, derived
+    return Comparison(first.path, second.path, same, len(pairs), *found)
 
 
 class _Pair(NamedTuple):
@@ -128,6 +148,37 @@ class _Pair(NamedTuple):
     @property
     def is_small(self) -> bool:
         return self.are_numbers and self.a.nbytes <= SMALL_BYTES
+
+    def in_one_unit(self) -> "_Pair":
+        """Equal integers with other scales are other values. A plain copy has only the integers."""
+        if not (self.a.quantization or self.b.quantization):
+            return self
+        if all(_can_be_real(each) for each in (self.a, self.b)):
+            return _Pair(self.name, real_values(self.a), real_values(self.b))
+        return self
+
+
+class _Side(NamedTuple):
+    checkpoint: Checkpoint
+    tensors: dict[str, StoredTensor]
+    unpaired: list[str]
+
+
+def _can_be_real(tensor: StoredTensor) -> bool:
+    if tensor.quantization:
+        return tensor.quantization.scheme != "unknown"
+    return tensor.dtype.is_floating and tensor.dtype.size > 1
+
+
+def _derived(a: _Side, b: _Side, tolerance: Tolerance) -> list[Derived]:
+    is_a, is_b = (format_of(side.checkpoint).is_converted for side in (a, b))
+    if not (a.unpaired and b.unpaired and (is_a or is_b)):
+        return []
+    from tfckpt.inspection.diff.converted.explain import explain  # Late, for start-up time.
+
+    if is_b:
+        return explain(_unmatched(a), _unmatched(b), "b", tolerance)
+    return explain(_unmatched(b), _unmatched(a), "a", tolerance)
 
 
 def _chosen(
@@ -151,9 +202,8 @@ def _chosen(
         yield {name: tensors[key] for key, name in names_for(checkpoint, keys, names).items()}
 
 
-def _unmatched(
-    checkpoint: Checkpoint, tensors: dict[str, StoredTensor], names: list[str]
-) -> Unmatched:
+def _unmatched(side: _Side) -> Unmatched:
+    checkpoint, tensors, names = side
     alone = {name: tensors[name] for name in names if not is_bookkeeping(tensors[name])}
     return Unmatched(alone, variable_names_if_readable(checkpoint))
 

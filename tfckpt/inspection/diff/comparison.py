@@ -1,7 +1,7 @@
 """What `diff` returns."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from tfckpt.support.results import Brief, ByName
@@ -98,6 +98,32 @@ class Rename:
 
 
 @dataclass(frozen=True)
+class Derived:
+    """A tensor of a TFLite, TF.js or ONNX model, and what the converter made it from.
+
+    Attributes:
+        name: Its name in the converted model.
+        side: "a" or "b": the side that the converted model is on.
+        sources: The tensors of the other side that went into it, the main one first.
+        steps: What was done to them, in words. They end in "values changed" if rounding does not
+            account for the difference. There are none for a plain copy.
+        largest: The largest difference from what the steps give without rounding.
+
+    Example:
+        >>> folder = "sample_checkpoints"
+        >>> comparison = tfckpt.diff(f"{folder}/saved_model", f"{folder}/model.tflite")
+        >>> comparison["tfl.pseudo_qconst3"].derived[0].steps
+        ['transposed', 'quantized to int8']
+    """
+
+    name: str
+    side: Literal["a", "b"]
+    sources: list[str]
+    steps: list[str]
+    largest: float
+
+
+@dataclass(frozen=True)
 class TensorDifference:
     """All that `diff` found about one name. `comparison[name]` gives it.
 
@@ -107,6 +133,7 @@ class TensorDifference:
         rename: The name that it probably has on the side that lacks it, or None.
         shape, dtype, values: How each of these differs, or None. Values are compared only if the
             shapes are equal.
+        derived: What a converter made it from, or made of it.
 
     Example:
         >>> found = tfckpt.diff({"old": np.arange(3)}, {"new": np.arange(3)})["old"]
@@ -120,6 +147,7 @@ class TensorDifference:
     shape: ShapeChange | None = None
     dtype: DTypeChange | None = None
     values: ValueChange | None = None
+    derived: list[Derived] = field(default_factory=list)
 
 
 @dataclass(frozen=True, repr=False)
@@ -137,6 +165,7 @@ class Comparison(ByName[TensorDifference]):
         extra: The names that only B has.
         shapes, dtypes, values: A row for each tensor that differs in that way.
         renames: Suggestions that pair some of `missing` with some of `extra`.
+        derived: If a side is a TFLite, TF.js or ONNX model, where its tensors came from.
 
     Example:
         >>> run = "sample_checkpoints/v2/model.ckpt"
@@ -157,6 +186,7 @@ class Comparison(ByName[TensorDifference]):
     dtypes: list[DTypeChange]
     values: list[ValueChange]
     renames: list[Rename]
+    derived: list[Derived] = field(default_factory=list)
 
     _absent = "no difference was found in a tensor named {!r}."
 
@@ -177,4 +207,15 @@ class Comparison(ByName[TensorDifference]):
             found[dtype.name]["dtype"] = dtype
         for values in self.values:
             found[values.name]["values"] = values
+        for derived in self.derived:
+            for name in dict.fromkeys((derived.name, *derived.sources)):
+                found[name].setdefault("derived", []).append(derived)
         return {name: TensorDifference(name, **found[name]) for name in sorted(found)}
+
+
+def unexplained(names: list[str], derived: list[Derived], side: str) -> list[str]:
+    """Those of one side's names that a converter neither made nor used."""
+    known = {
+        name for each in derived for name in ([each.name] if each.side == side else each.sources)
+    }
+    return [name for name in names if name not in known]

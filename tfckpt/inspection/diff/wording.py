@@ -3,7 +3,13 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tfckpt.inspection.diff.comparison import Comparison, Rename, ValueChange
+from tfckpt.inspection.diff.comparison import (
+    Comparison,
+    Derived,
+    Rename,
+    ValueChange,
+    unexplained as unexplained,
+)
 from tfckpt_formats.core.boxes import Shape
 
 _MOST_SHOWN_BYTES = 40
@@ -18,9 +24,11 @@ class Difference(NamedTuple):
 def differences(comparison: Comparison) -> Iterator[Difference]:
     became = {rename.a: rename for rename in comparison.renames}
     was = {rename.b: rename.a for rename in comparison.renames}
-    for name in comparison.missing:
+    for derived in comparison.derived:
+        yield Difference(derived.sources[0], "converted", _conversion(derived))
+    for name in unexplained(comparison.missing, comparison.derived, "a"):
         yield Difference(name, "missing", "only in A" + _suggestion(became.get(name)))
-    for name in comparison.extra:
+    for name in unexplained(comparison.extra, comparison.derived, "b"):
         yield Difference(name, "extra", "only in B" + (f"; see {was[name]}" if name in was else ""))
     for shape in comparison.shapes:
         detail = f"{list(shape.a)} in A, {list(shape.b)} in B{_twin(shape.transposed)}"
@@ -29,6 +37,22 @@ def differences(comparison: Comparison) -> Iterator[Difference]:
         yield Difference(dtype.name, "dtype", f"{dtype.a} in A, {dtype.b} in B")
     for change in comparison.values:
         yield Difference(change.name, "values", _values(change) + _twin(change.transposed))
+
+
+def _conversion(derived: Derived) -> str:
+    detail = f"to {derived.name}: {', '.join(derived.steps) or 'equal contents'}"
+    if derived.largest:
+        detail += f"; largest difference {derived.largest:.3g}"
+    return f"{detail}; with {_briefly(derived.sources[1:])}" if derived.sources[1:] else detail
+
+
+def _briefly(names: list[str]) -> str:
+    """As a shell spells names that start and end alike: `bn/{beta,gamma}`."""
+    paths = [name.split("/") for name in names]
+    columns = [list(dict.fromkeys(parts)) for parts in zip(*paths, strict=False)]
+    if len(set(map(len, paths))) > 1 or sum(len(parts) > 1 for parts in columns) > 1:
+        return ", ".join(names)
+    return "/".join(f"{{{','.join(parts)}}}" if parts[1:] else parts[0] for parts in columns)
 
 
 def _suggestion(rename: Rename | None) -> str:

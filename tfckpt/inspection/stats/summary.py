@@ -94,6 +94,7 @@ def stats(
     include: Globs = None,
     exclude: Globs = None,
     all_steps: Literal[False] = False,
+    dequantize: bool = False,
     progress: Progress = None,
     storage_options: StorageOptions = None,
 ) -> Statistics: ...
@@ -107,6 +108,7 @@ def stats(
     include: Globs = None,
     exclude: Globs = None,
     all_steps: Literal[True],
+    dequantize: bool = False,
     progress: Progress = None,
     storage_options: StorageOptions = None,
 ) -> History: ...
@@ -119,6 +121,7 @@ def stats(
     include: Globs = None,
     exclude: Globs = None,
     all_steps: bool = False,
+    dequantize: bool = False,
     progress: Progress = None,
     storage_options: StorageOptions = None,
 ) -> Statistics | History:
@@ -130,6 +133,7 @@ def stats(
         include: A glob, or several. Only the tensors that one matches are measured.
         exclude: A glob, or several, of tensors to leave out.
         all_steps: Go through a training folder for the step at which each tensor went bad.
+        dequantize: Give quantized tensors the values that they stand for.
         progress: Called with the bytes done and the bytes in all.
         storage_options: Settings for the file system of a URL, as fsspec takes them.
 
@@ -155,7 +159,7 @@ def stats(
         if not is_path(path):
             raise InvalidArgumentError("all_steps needs the path of a training folder")
         return history_of(location_of(path, storage_options), wanted, unwanted, progress)
-    with opened(path, storage_options=storage_options) as checkpoint:
+    with opened(path, dequantize=dequantize, storage_options=storage_options) as checkpoint:
         tensors = sorted(selected(checkpoint, wanted, unwanted), key=lambda tensor: tensor.name)
         measured = measure_all(tensors, progress)
     finite = not any(each.nan or each.inf for each in measured)

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 
 from tfckpt_formats.core.checkpoint import Checkpoint
 from tfckpt_formats.core.extras import NotKept
-from tfckpt_formats.core.quantization import Quantization, mark_quantized
+from tfckpt_formats.core.quantization import Quantization
+from tfckpt_formats.core.quantized import mark_quantized
 from tfckpt_formats.core.slices import StoredSlice
 from tfckpt_formats.errors import some_of
 from tfckpt_formats.faults import MalformedError

@@ -20,7 +20,8 @@ from tfckpt_formats.core.boxes import Box, Shape
 from tfckpt_formats.core.checkpoint import Checkpoint
 from tfckpt_formats.core.extras import Extra, NotKept
 from tfckpt_formats.core.file_slice import FileSlice
-from tfckpt_formats.core.quantization import Quantization, mark_quantized
+from tfckpt_formats.core.quantization import Quantization
+from tfckpt_formats.core.quantized import mark_quantized
 from tfckpt_formats.core.read_plan import Array
 from tfckpt_formats.core.slices import LostSlice, StoredSlice
 from tfckpt_formats.core.threads import parallel_map

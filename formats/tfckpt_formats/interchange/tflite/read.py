@@ -19,7 +19,8 @@ from tfckpt_formats import dtypes, limits
 from tfckpt_formats.core.boxes import Shape
 from tfckpt_formats.core.checkpoint import Checkpoint
 from tfckpt_formats.core.extras import NotKept
-from tfckpt_formats.core.quantization import Quantization, mark_quantized
+from tfckpt_formats.core.quantization import Quantization
+from tfckpt_formats.core.quantized import mark_quantized
 from tfckpt_formats.core.read_plan import Array
 from tfckpt_formats.core.slices import StoredSlice
 from tfckpt_formats.core.threads import parallel_map

@@ -30,7 +30,7 @@ from tfckpt.inspection.diff.converted.layouts import (
 )
 from tfckpt.inspection.diff.renames import Unmatched
 from tfckpt_formats.core.boxes import Shape
-from tfckpt_formats.core.quantization import real_values
+from tfckpt_formats.core.quantized import real_values
 from tfckpt_formats.core.read_plan import Array
 from tfckpt_formats.core.stored_tensor import StoredTensor
 

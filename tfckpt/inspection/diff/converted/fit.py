@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 
 from tfckpt.inspection.diff.compare_values import Tolerance
-from tfckpt_formats.core.quantization import real_values, steps_in
+from tfckpt_formats.core.quantized import real_values, steps_in
 from tfckpt_formats.core.read_plan import Array
 from tfckpt_formats.core.slices import CHUNK_BYTES, chunk_boxes
 from tfckpt_formats.core.stored_tensor import StoredTensor
