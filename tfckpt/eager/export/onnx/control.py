@@ -11,6 +11,7 @@ from tfckpt.eager.core.tensor import Tensor, static_value, unwrap
 from tfckpt.eager.core.variable_buffer import Buffer
 from tfckpt.eager.export.onnx.complex_pairs import as_pair
 from tfckpt.eager.export.onnx.nodes import site
+from tfckpt.eager.export.onnx.recurrent_layers import as_recurrent_layers
 from tfckpt.eager.export.onnx.symbols import (
     Block,
     Compound,
@@ -113,12 +114,10 @@ def loop(
         if _settle(carried, start, given, ended, scope):
             break
 
-    node = Node("Loop", [None, first], {}, here.scope, origin)
-    turn, goes_on = Symbol(dtypes.int64, (), scope), Symbol(dtypes.bool_, (), scope)
-    node.blocks = [Block(scope, [turn, goes_on], [again])]
-    final = start | {key: _carry(node, start[key], given[key], ended[key]) for key in carried}
-    for key in carried:
-        _collect_rows(node, start[key], given[key], ended[key], final[key])
+    here.origin = origin
+    turns = [(start[key], given[key], ended[key]) for key in carried]
+    results = as_recurrent_layers(turns, again, scope) or _loop_node(turns, first, again, scope)
+    final = start | dict(zip(carried, results, strict=True))
     before.update((variable, final[variable]) for variable in list(before))
     return [final[at] for at in range(len(initial))]
 
@@ -164,6 +163,18 @@ def _parameter(first: Any, second: Any, scope: Scope) -> Any:
     return _like(first, second, scope)
 
 
+def _loop_node(
+    carried: list[tuple[Any, Any, Any]], first: Tensor, again: Tensor, body: Scope
+) -> list[Any]:
+    node = Node("Loop", [None, first], {}, site().scope, site().origin)
+    turn, goes_on = Symbol(dtypes.int64, (), body), Symbol(dtypes.bool_, (), body)
+    node.blocks = [Block(body, [turn, goes_on], [again])]
+    results = [_carry(node, *each) for each in carried]
+    for (start, given, ended), result in zip(carried, results, strict=True):
+        _collect_rows(node, start, given, ended, result)
+    return results
+
+
 def _carry(node: Node, start: Any, parameter: Any, result: Any) -> Any:
     start, result = _alike(start, result)
     if isinstance(parameter, Compound):
@@ -180,7 +191,7 @@ def _carry(node: Node, start: Any, parameter: Any, result: Any) -> Any:
 def _collect_rows(node: Node, start: Any, parameter: Any, result: Any, final: Any) -> None:
     """If a list gets one element a turn, the Loop can stack them itself, which is far faster."""
     if isinstance(result, TensorList) and start.is_blank and result.previous is parameter:
-        item = result.latest
+        _, item = result.latest
         node.blocks[0].results.append(item)
         shape = None if item.shape is None else (None, *item.shape)
         rows = Symbol(item.dtype, shape, node.scope, node)

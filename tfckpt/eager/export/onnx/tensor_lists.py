@@ -15,7 +15,16 @@ import numpy as np
 from tfckpt.eager.core.tensor import Tensor, static_value, wrap
 from tfckpt.eager.export.onnx.layouts import node
 from tfckpt.eager.export.onnx.nodes import element_type
-from tfckpt.eager.export.onnx.shorthand import arange, dim, dims, filled, joined, long
+from tfckpt.eager.export.onnx.shorthand import (
+    arange,
+    dim,
+    dims,
+    filled,
+    joined,
+    long,
+    maker_of,
+    take,
+)
 from tfckpt.eager.export.onnx.symbols import Compound, common_shape
 from tfckpt.eager.opdef.specs import Shape, are_compatible
 from tfckpt.eager.ops.common.derivatives import run
@@ -43,7 +52,7 @@ class TensorList(Compound):
         self.rows: Tensor | None = None
         self.is_from_tensor = False  # If not, `rows` is valid only if the shapes are all equal.
         self.previous: TensorList | None = None  # What it was before `latest` was written.
-        self.latest: Any = None
+        self.latest: Any = None  # An index and an item.
 
     @property
     def shape(self) -> Any:
@@ -103,7 +112,7 @@ class TensorList(Compound):
         places = node("ScatterElements", places, joined(index), joined(self.count))
         result = self.rebuilt([node("SequenceInsert", self.log, item), self.count + 1, places])
         result._note(item.shape)
-        result.previous, result.latest = self, item
+        result.previous, result.latest = self, (index, item)
         return result
 
     def of_rows(self, rows: Tensor, indices: Tensor | None = None) -> TensorList:
@@ -111,12 +120,21 @@ class TensorList(Compound):
         count = dim(rows, 0)
         places = arange(count)
         if indices is not None:
-            places = node("ScatterElements", self.places, long(indices), places)
+            places = run("TensorScatterUpdate", self.places, long(indices)[:, None], places)
         result = self.rebuilt([node("SplitToSequence", rows, keepdims=0), count, places])
         result._note(rows.shape and rows.shape[1:])
         result.set_rows(rows)
         result.is_from_tensor = True
         return result
+
+
+def rows_at(rows: Tensor, places: Tensor) -> Tensor:
+    """Rows from `with_zero_row`. Mostly all are wanted in order, and then nothing is copied."""
+    if (padding := maker_of(rows, "ConcatV2")) and (wanted := static_value(places)) is not None:
+        whole = padding[1][0]
+        if whole.shape and np.array_equal(wanted, np.arange(whole.shape[0] or 0)) and wanted.size:
+            return whole
+    return take(rows, places)
 
 
 def with_zero_row(rows: Tensor) -> Tensor:

@@ -40,6 +40,7 @@ REFUSED = {
     "Bitcast": lambda case: True,
     "Cast": lambda case: case.attrs.get("Truncate"),
     "Einsum": lambda case: case.attrs["equation"] == "i->ii",
+    "Reshape": lambda case: np.array_equal(case.inputs[1], [0, -1]),
     **dict.fromkeys(["PadV2", "SparseCross", "StringToHashBucketFast"], has(is_text)),
     **dict.fromkeys(["GatherNd", "ScatterNd"], lambda case: case.attrs.get("bad_indices_policy")),
     **{

@@ -248,4 +248,6 @@ def _bitcast(x: Tensor, *, type: DType) -> Tensor:
 
 @converts("ToBool")
 def _to_bool(x: Tensor) -> Tensor:
-    return run("Size", x) > 0 if rank_of(x) else x != like(0, x)
+    if rank_of(x):
+        return run("Size", x) > 0
+    return x if x.dtype.is_bool else x != like(0, x)

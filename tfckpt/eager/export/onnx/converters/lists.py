@@ -22,7 +22,7 @@ from tfckpt.eager.export.onnx.shorthand import (
     take,
 )
 from tfckpt.eager.export.onnx.symbols import NoConversion, is_constant
-from tfckpt.eager.export.onnx.tensor_lists import UNWRITTEN, TensorList, with_zero_row
+from tfckpt.eager.export.onnx.tensor_lists import UNWRITTEN, TensorList, rows_at, with_zero_row
 from tfckpt.eager.opdef.specs import Shape, as_shape, is_known
 from tfckpt.eager.ops.common.derivatives import run
 from tfckpt.eager.ops.common.shape_rules import join
@@ -152,7 +152,7 @@ def _stacked(items: TensorList, places: Tensor) -> Tensor:
         if (rows := items.rows) is None:
             rows = node("ConcatFromSequence", items.log, axis=0, new_axis=1)
             rows = with_zero_row(shaped(rows, join((None,), items.element_shape)))
-        return [take(rows, places)]
+        return [rows_at(rows, places)]
 
     if items.is_from_tensor:
         [result] = gathered()

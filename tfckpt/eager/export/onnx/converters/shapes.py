@@ -96,19 +96,9 @@ def _reshape(x: Tensor, shape: Tensor) -> Tensor:
     if sizes.count(None) == 1 and -1 not in sizes and 0 not in sizes:
         shape = long([size or -1 for size in sizes])
         return shaped(run("Reshape", x, shape), expected)
-    # Without `allowzero`, a size of 0 would mean that of the input. With it, -1 is not allowed.
-    literal = 0 in sizes or None in sizes
-    if literal and -1 in sizes:
-        shape = _resolved(x, flat(long(shape)))
-    return shaped(node("Reshape", x, flat(long(shape)), allowzero=int(literal)), expected)
-
-
-def _resolved(x: Tensor, shape: Tensor) -> Tensor:
-    """Work out the -1. If a size is zero, TensorFlow does that from those that are not."""
-    rest, own = run("Prod", shape, 0), dims(x)
-    own = where(rest == 0, run("Maximum", own, 1), own)
-    missing = run("Div", run("Prod", own, 0), run("Prod", run("Maximum", shape, 1), 0))
-    return where(shape < 0, missing, shape)
+    # Without `allowzero`, a size of 0 would mean that of the input.
+    is_literal = 0 in sizes or None in sizes
+    return shaped(node("Reshape", x, flat(long(shape)), allowzero=int(is_literal)), expected)
 
 
 @converts("ExpandDims")
