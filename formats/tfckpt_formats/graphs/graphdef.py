@@ -172,6 +172,11 @@ def _encode_node(node: Node, message: Any, spell: Callable[[Any], str]) -> None:
             message.attr[name].CopyFrom(stored)
 
 
+def overriding(attrs: Mapping[str, Any], /, **changed: Any) -> Mapping[str, Any]:
+    """Attributes with some changed. The others are still encoded exactly as they were stored."""
+    return ChainMap(changed, attrs)  # type: ignore[arg-type]
+
+
 def _as_stored(attrs: Mapping[str, Any], name: str) -> Any:
     """An attribute's own message, unless a ChainMap overrides it. Decoding loses its exact type."""
     while isinstance(attrs, ChainMap):

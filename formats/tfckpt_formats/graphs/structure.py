@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -62,3 +62,12 @@ def parse_ref(text: str) -> Ref:
         return Ref(text)
     node, _, group = node.partition(":")
     return Ref(node, int(position), group)
+
+
+def unused_name(wanted: str, taken: Container[str]) -> str:
+    """`wanted`, or else `wanted_1` and so on, as TensorFlow numbers its nodes."""
+    name, number = wanted, 0
+    while name in taken:
+        number += 1
+        name = f"{wanted}_{number}"
+    return name

@@ -10,15 +10,15 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
 from tfckpt.eager.core.tensor import unwrap
 from tfckpt.eager.core.variable_buffer import Buffer
+from tfckpt.eager.export.flat.freeze import reading_value
+from tfckpt.eager.export.flat.resources import constant
 from tfckpt.eager.graph.graph_ops import NATIVE
 from tfckpt.eager.graph.node_outputs import grouped_ref
 from tfckpt.eager.opdef.attributes import attr_type
 from tfckpt.eager.opdef.registry import find
-from tfckpt.eager.opdef.specs import Array, Shape, TensorSpec
+from tfckpt.eager.opdef.specs import Shape, TensorSpec
 from tfckpt_formats import dtypes
 from tfckpt_formats.errors import UnsupportedError
 from tfckpt_formats.graphs.graphdef import ShapeAttribute, encode_graph
@@ -47,7 +47,7 @@ def export(function: Function, specs: Sequence[TensorSpec]) -> bytes:
         if node.name in handles:
             nodes += _variable(node, node.name in frozen)
         elif node.inputs and node.inputs[0].node in frozen:
-            nodes += _frozen_read(node)
+            nodes += reading_value(node, node.attrs["dtype"])
         else:
             nodes.append(
                 _spelled(node)._replace(
@@ -58,38 +58,20 @@ def export(function: Function, specs: Sequence[TensorSpec]) -> bytes:
     return encode_graph(Graph({node.name: node for node in nodes}, library))
 
 
-def _constant(name: str, value: Array) -> Node:
-    return Node(name, "Const", (), (), {"dtype": dtypes.from_numpy(value.dtype), "value": value})
-
-
 def _variable(node: Node, frozen: bool) -> Iterator[Node]:
     name, buffer = node.name, unwrap(node.attrs["value"])
     if not isinstance(buffer, Buffer):
         raise UnsupportedError(f"a function that uses a {type(buffer).__name__} cannot be exported")
     value = buffer.share(buffer.dtype)
     if frozen:
-        yield _constant(name, value)
+        yield constant(name, value)
         return
     handle, initial, assign = f"{name}/handle", f"{name}/initial", f"{name}/assign"
     attrs = {"dtype": buffer.dtype, "shape": ShapeAttribute(value.shape), "shared_name": name}
     yield Node(handle, "VarHandleOp", (), (), attrs)
-    yield _constant(initial, value)
+    yield constant(initial, value)
     yield Node(assign, "AssignVariableOp", (Ref(handle), Ref(initial)), (), {"dtype": buffer.dtype})
     yield Node(name, "Identity", (Ref(handle),), (assign,), {"T": dtypes.resource})
-
-
-def _frozen_read(node: Node) -> Iterator[Node]:
-    attrs = node.attrs
-    if node.op == "ReadVariableOp":
-        yield node._replace(op="Identity", attrs={"T": attrs["dtype"]})
-        return
-    yield (axis := _constant(f"{node.name}/axis", np.array(attrs["batch_dims"], np.int32)))
-    types = {"Tparams": attrs["dtype"], "Tindices": attrs["Tindices"], "Taxis": dtypes.int32}
-    yield node._replace(
-        op="GatherV2",
-        inputs=(*node.inputs, Ref(axis.name)),
-        attrs=types | {"batch_dims": attrs["batch_dims"]},
-    )
 
 
 def _spelled(node: Node) -> Node:

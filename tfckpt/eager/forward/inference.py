@@ -24,6 +24,7 @@ from tfckpt.eager.forward.switches import find_switches
 from tfckpt.eager.graph.graph_ops import PLACEHOLDERS, SWITCHES
 from tfckpt.eager.graph.node_outputs import output_dtype
 from tfckpt_formats.graphs.constants import Constant
+from tfckpt_formats.graphs.graphdef import overriding
 from tfckpt_formats.graphs.structure import Function, Graph, Node, Ref
 
 
@@ -125,7 +126,7 @@ def _fused_with_averages(
                 return
             inputs[position + 2] = Ref(f"{node.name}/{label}")
             yield from _reading(links, average, f"{node.name}/{label}", ())
-    yield node._replace(inputs=tuple(inputs), attrs={**node.attrs, "is_training": False})
+    yield node._replace(inputs=tuple(inputs), attrs=overriding(node.attrs, is_training=False))
 
 
 def _reading(links: Links, average: Average, name: str, waits: tuple[str, ...]) -> Iterator[Node]:

@@ -25,6 +25,7 @@ class Work:
     inputs: list[Edge] = field(default_factory=list)
     controls: list[Work] = field(default_factory=list)
     frame: tuple[str, ...] = ()  # The TF1 loops around it, outermost first.
+    node: Node | None = None  # The one that it is. The works that a call or a read adds have none.
 
     def needs(self) -> list[Work]:
         return self.controls + [source for source, _ in self.inputs]
@@ -119,8 +120,9 @@ class Flattener:
             position = list(function.results).index(ref.group)
         if position >= len(function.results):
             raise DataLossError(f"the call {work.name!r} has no output {position}")
-        result = Work(work.name, "Identity", {}, controls=[work])
-        return self._add(inner, result, [list(function.results.values())[position][0]]), 0
+        source, dtype = list(function.results.values())[position]
+        result = Work(work.name, "Identity", {"T": dtype}, controls=[work])
+        return self._add(inner, result, [source]), 0
 
     def _work(self, scope: _Scope, name: str) -> Work:
         """The work that stands for a node. For a call, that is the end of its effects."""
@@ -135,10 +137,9 @@ class Flattener:
         if function := called_by(scope.graph, node):
             work = self._call(scope, node, function)
         else:
-            op, attrs = tf1_ops.RENAMED.get(node.op, node.op), node.attrs
-            work = self._add(
-                scope, Work(scope.prefix + name, op, attrs), node.inputs, node.controls
-            )
+            op = tf1_ops.RENAMED.get(node.op, node.op)
+            work = Work(scope.prefix + name, op, node.attrs, node=node)
+            self._add(scope, work, node.inputs, node.controls)
         scope.works[name] = work
         return work
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tfckpt.eager.core.limits import Limits, running
-from tfckpt.eager.core.tensor import Tensor, wrap
+from tfckpt.eager.core.tensor import Tensor, unwrap, wrap
 from tfckpt.eager.errors import OpError
 from tfckpt.eager.graph import node_kernels, tf1_ops
 from tfckpt.eager.graph.flatten import Edge, Flattener, Work, callee, check_arguments
@@ -24,7 +24,7 @@ from tfckpt.eager.graph.graph_ops import (
 )
 from tfckpt.eager.graph.node_kernels import DEAD, Kernel
 from tfckpt.eager.graph.order import in_order
-from tfckpt.eager.graph.resources import Resources, run_on_variable, taking_parts
+from tfckpt.eager.graph.resources import Part, Resources, run_on_variable, taking_parts
 from tfckpt.eager.graph.simplify import Simplifier, Task, Value, is_true
 from tfckpt.eager.graph.steps import Layout, run_steps
 from tfckpt.eager.opdef.registry import list_ops, lookup
@@ -81,6 +81,11 @@ class Plan:
             yield plan
             plans += [each for each in dict.fromkeys(plan.callees) if each not in seen]
             seen.update(plan.callees)
+
+    def held(self) -> set[object]:
+        """The tables that it uses, and the buffers of its variables."""
+        found = (unwrap(handle) for plan in self.with_callees() for handle in plan.resources)
+        return {unwrap(each.whole.handle) if isinstance(each, Part) else each for each in found}
 
 
 class Planner:

@@ -107,6 +107,9 @@ class Simplifier:
     def is_dead(self, edge: Edge) -> bool:
         return self._use(edge)[0] is _DEAD
 
+    def constant(self, edge: Edge) -> Tensor | None:
+        return self._use(edge)[0].constant
+
     def effects(self, roots: Iterable[Work]) -> list[Task]:
         """The tasks that must run for these works even if nothing takes their values."""
         seen = dict.fromkeys(roots)

@@ -24,6 +24,7 @@ from tfckpt.eager.graph.node_outputs import declared_shape
 from tfckpt.eager.graph.plan import Plan, Planner
 from tfckpt.eager.graph.resources import Part, run_on_variable
 from tfckpt.eager.opdef.specs import TensorSpec
+from tfckpt_formats.dtypes import as_dtype
 from tfckpt_formats.graphs.structure import Node, Ref
 
 _MOST_SUGGESTIONS = 5
@@ -42,7 +43,7 @@ class Explorer:
         self._links = Links(planner.graph)
 
     @cached_property
-    def _switches(self) -> dict[Ref, Setting]:
+    def switches(self) -> dict[Ref, Setting]:
         return {Ref(name): value for name, value in find_switches(self._links).items()}
 
     @cached_property
@@ -72,7 +73,7 @@ class Explorer:
 
     @cached_property
     def suggestions(self) -> list[Suggestion]:
-        flow = Flow(self._links, {ref.node for ref in self._switches})
+        flow = Flow(self._links, {ref.node for ref in self.switches})
         ranking = rank_outputs(flow, self._collected, _MOST_SUGGESTIONS)
         return [
             self.suggestion(Ref(name), is_clear=ranking.is_clear and not place)
@@ -80,9 +81,7 @@ class Explorer:
         ]
 
     def suggestion(self, fetch: Ref, is_clear: bool = False) -> Suggestion:
-        feeds = list(dict.fromkeys([*self._inputs, *self._switches]))
-        plan = self._planner.plan(feeds, [fetch], (), self._constants)
-        used = [feeds[place] for place in sorted(plan.inputs or ())]
+        used = self.needed_for([fetch])
         known = {str(ref): self._known(ref) for ref in used if ref in self._inputs}
         return Suggestion(
             str(fetch),
@@ -91,9 +90,24 @@ class Explorer:
                 for name, each in known.items()
                 if each.dtype
             },
-            {str(ref): self._switches[ref] for ref in used if ref in self._switches},
+            {str(ref): self.switches[ref] for ref in used if ref in self.switches},
             is_clear,
         )
+
+    def needed_for(self, fetches: Sequence[Ref], fed: Sequence[Ref] = ()) -> list[Ref]:
+        """Those of the `fed` tensors, the inputs and the switches that some fetches depend on."""
+        others = (ref for ref in (*self._inputs, *self.switches) if ref not in self._constants)
+        feeds = list(dict.fromkeys([*fed, *others]))
+        plan = self._planner.plan(feeds, fetches, (), self._constants)
+        return [feeds[place] for place in sorted(plan.inputs or ())]
+
+    def known_of(self, fetches: Sequence[Ref], fed: Mapping[Ref, Known]) -> list[Known]:
+        """Their dtypes and shapes, as far as they follow from those of the inputs."""
+        known = {ref: self._known(ref) for ref in self._inputs} | dict(fed)
+        plan = self._planner.plan([*known], fetches, (), self._constants)
+        inputs = [Described(str(ref), "input", each) for ref, each in known.items()]
+        outputs = Lister(self._variable_of).listed(plan, inputs).outputs
+        return [Known(as_dtype(each.dtype) if each.dtype else None, each.shape) for each in outputs]
 
     def _plan_with(
         self, feeds: Sequence[Ref], fetches: Sequence[Ref], fixed: Mapping[Ref, Tensor]
@@ -111,7 +125,7 @@ class Explorer:
             return []
         fixed = self._stored_switches() | {ref: t for ref, t in feeds.items() if t is not None}
         unknowns = [ref for each in suspects for ref in each.unknowns().values()]
-        asked = [ref for ref in (*unknowns, *self._switches) if path_to(graph, ref.node)]
+        asked = [ref for ref in (*unknowns, *self.switches) if path_to(graph, ref.node)]
         varying = [ref for ref in feeds if ref not in fixed]
         decided = self._plan_with(varying, [*asked, *fetches], fixed)
         values = {
@@ -124,14 +138,14 @@ class Explorer:
         findings = [each for each in find_training(graph, decided) if each.is_active(values)]
         switches_on = {
             str(ref): value
-            for ref, value in self._switches.items()
+            for ref, value in self.switches.items()
             if (ref in values or ref in feeds) and values.get(ref) != value
         }
         return worded(findings, switches_on)
 
     def _stored_switches(self) -> dict[Ref, Tensor]:
         found = {}
-        for ref in self._switches:
+        for ref in self.switches:
             if (node := self._links.node(ref)).op in VARIABLES:
                 handle = self._planner.resources.handle(Work(node.name, node.op, node.attrs), [])
                 if unwrap(handle).initialized:
@@ -142,7 +156,7 @@ class Explorer:
         nodes = self._planner.graph.nodes
         return {
             ref: wrap(np.array(value, nodes[ref.node].attrs["dtype"].numpy))
-            for ref, value in self._switches.items()
+            for ref, value in self.switches.items()
         }
 
     def lasting_notes(self, fetches: Sequence[Ref]) -> list[str]:

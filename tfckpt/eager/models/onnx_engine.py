@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Sequence
-from pathlib import Path
 
 from tfckpt.eager.core.tensor import Tensor, unwrap, wrap
 from tfckpt.eager.core.variable_buffer import Buffer
 from tfckpt.eager.graph.plan import Plan
-from tfckpt.eager.graph.resources import Part
 from tfckpt.eager.models.feeds import Feed
-from tfckpt.eager.models.onnx_session import OnnxSession, translated
+from tfckpt.eager.models.onnx_session import OnnxSession, of_rank, translated
 from tfckpt.eager.opdef.specs import TensorSpec
 from tfckpt_formats import dtypes
 
@@ -28,7 +25,7 @@ class OnnxEngine:
         compiled = self._compiled.get(key)
         if compiled is None or compiled.is_stale():
             specs = [
-                TensorSpec((None,) * len(x.shape) if feed.shape is None else feed.shape, x.dtype)
+                of_rank(TensorSpec(feed.shape, x.dtype), x)
                 for feed, x in zip(self._feeds, inputs, strict=True)
             ]
             compiled = self._compiled[key] = _Compiled(self._plan, specs)
@@ -42,14 +39,8 @@ class _Compiled:
         translation = translated(plan, dict(zip(self._inputs, specs, strict=True)), self._outputs)
         self._state = translation.state
         self._fetches = self._outputs + [each.output for each in self._state]
-        if translation.fits_one_file:
-            self._session = OnnxSession(translation.serialized())
-        else:
-            self._folder = tempfile.TemporaryDirectory(prefix="tfckpt-")  # It maps the weights.
-            self._session = OnnxSession(translation.write(Path(self._folder.name, "model.onnx"))[0])
-        held = (unwrap(handle) for each in plan.with_callees() for handle in each.resources)
-        held = (unwrap(each.whole.handle) if isinstance(each, Part) else each for each in held)
-        weights = {each for each in held if isinstance(each, Buffer)}
+        self._session = OnnxSession.of(translation)
+        weights = {each for each in plan.held() if isinstance(each, Buffer)}
         weights -= {each.variable for each in self._state}
         self._weights = [(each, each.assignments) for each in weights]
 

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import tempfile
+import weakref
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tfckpt.eager.core.tensor import Tensor
 from tfckpt.eager.errors import OpError
 from tfckpt.eager.graph.plan import Plan
 from tfckpt.eager.opdef.specs import Array, TensorSpec
@@ -17,6 +20,11 @@ if TYPE_CHECKING:
     from tfckpt.eager.export.onnx.translate import Translation
 
 _ONLY_FATAL = 4  # Its errors are raised too, and its warnings are for its own developers.
+
+
+def of_rank(spec: TensorSpec, example: Tensor | Array) -> TensorSpec:
+    """An example tells the rank where the graph does not. Its sizes are never taken."""
+    return spec if spec.shape is not None else TensorSpec([None] * len(example.shape), spec.dtype)
 
 
 def translated(plan: Plan, inputs: Mapping[str, TensorSpec], outputs: Sequence[str]) -> Translation:
@@ -38,6 +46,16 @@ class OnnxSession:
             self._session = runtime.InferenceSession(source, options, ["CPUExecutionProvider"])
         except Exception as error:  # Its errors have no common base.
             raise OpError(f"onnxruntime cannot load the model as ONNX: {error}") from None
+
+    @classmethod
+    def of(cls, translation: Translation, expose: Sequence[str] = ()) -> OnnxSession:
+        """`expose` names inner tensors that are to be outputs too."""
+        if translation.fits_one_file:
+            return cls(translation.serialized(expose))
+        folder = tempfile.TemporaryDirectory(prefix="tfckpt-", ignore_cleanup_errors=True)
+        session = cls(translation.write(Path(folder.name, "model.onnx"), expose)[0])
+        weakref.finalize(session, folder.cleanup)  # onnxruntime maps the weights.
+        return session
 
     def run(self, outputs: Sequence[str], feeds: Mapping[str, Array]) -> list[Array]:
         try:
