@@ -1,6 +1,7 @@
 """The public API. `__init__.py` imports each of these names on first use."""
 
 from tfckpt import distributed as distributed, eager as eager
+from tfckpt.eager.deploy.export import ExportedModel as ExportedModel, export as export
 from tfckpt.eager.models.open import load_model as load_model
 from tfckpt.edits.assign import assign as assign
 from tfckpt.edits.average import average as average

@@ -14,7 +14,7 @@ _MOST_NPY_BYTES = 1 << 36
 _KEYED = re.compile(r"([^\[\"].*)\[(.+)\]")
 
 
-def read_input(name: str, text: str, storage_options: StorageOptions) -> Any:
+def read_input(name: str, text: str, storage_options: StorageOptions, flag: str = "--input") -> Any:
     location = location_of(text, storage_options)
     if text.lower().endswith(".npy"):
         return _read_npy(location)
@@ -24,9 +24,7 @@ def read_input(name: str, text: str, storage_options: StorageOptions) -> Any:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
         if text.lstrip().startswith(("[", '"')) and not location.is_file():
-            raise tfckpt.InvalidArgumentError(
-                f"--input {name}: this is not JSON: {error}"
-            ) from None
+            raise tfckpt.InvalidArgumentError(f"{flag} {name}: this is not JSON: {error}") from None
 
     keyed = None if location.is_file() else _KEYED.fullmatch(text)
     path, key = keyed.groups() if keyed else (text, name.removesuffix(":0"))
@@ -34,7 +32,7 @@ def read_input(name: str, text: str, storage_options: StorageOptions) -> Any:
         with tfckpt.load_checkpoint(path, storage_options=storage_options) as reader:
             return reader.get_tensor(next(iter(reader)) if len(reader) == 1 and not keyed else key)
     except FileNotFoundError as error:
-        hint = f"--input {name}: {error} To give text, quote it as JSON: '{name}=[\"some text\"]'."
+        hint = f"{flag} {name}: {error} To give text, quote it as JSON: '{name}=[\"some text\"]'."
         raise type(error)(hint) from None
 
 

@@ -112,7 +112,7 @@ def command(
     return _print(done, ends)
 
 
-def _print(done: "tfckpt.Export", ends: dict[str, dict[str, Any]]) -> None:
+def _print(done: "tfckpt.ExportedModel", ends: dict[str, dict[str, Any]]) -> None:
     weights = (
         f", with its weights in {done.files[1]}" if done.to == "onnx" and done.files[1:] else ""
     )

@@ -22,7 +22,7 @@ from tfckpt_formats.storage import PathLike, StorageOptions, location_of
 
 
 @dataclass(frozen=True)
-class Export:
+class ExportedModel:
     """What `export` wrote.
 
     Attributes:
@@ -63,7 +63,7 @@ def export(
     check: bool = True,
     force: bool = False,
     storage_options: StorageOptions = None,
-) -> Export:
+) -> ExportedModel:
     """Write a model as ONNX, as a frozen graph or as a SavedModel, once it gives the same results.
 
     Args:
@@ -81,7 +81,7 @@ def export(
         storage_options: Settings for a remote store, as fsspec takes them.
 
     Returns:
-        An `Export`, with the inputs, the outputs and the largest difference.
+        An `ExportedModel`, with the inputs, the outputs and the largest difference.
 
     Raises:
         MismatchError: The export gives other results. Nothing was written.
@@ -122,7 +122,7 @@ def export(
                 )
             checked = compare(cut, written, trials()) if check else None
             notes = [*cut.notes, *cut.training_notes, *written.notes]
-        return Export(
+        return ExportedModel(
             str(output.place),
             output.to,
             output.publish(scratch.parent, written.files),

@@ -207,8 +207,8 @@ def _require_room(variables: Collection[Tensor]) -> None:
     total = sum(math.prod(filter(None, shape)) * size for shape, size in sizes)
     if total > MOST_FROZEN_BYTES:
         raise UnsupportedError(
-            f"its weights take {total:,} bytes, and a frozen graph holds at most 2 GB. A SavedModel "
-            f"and ONNX have no such limit: {option('--to saved-model', 'to=' + repr('saved-model'))}"
+            f"its weights take {total:,} bytes, and a frozen graph holds at most 2 GB. "
+            "Export it as a SavedModel or as ONNX, which have no such limit."
         )
 
 
@@ -232,6 +232,6 @@ def _require_self_contained(cut: Cut) -> None:
     top = cut.written._planner.graph.nodes
     if inlined := {t.work.op for t in plan.tasks if t.work.name not in top} & plan.unsupported:
         raise UnsupportedError(
-            f"its functions use {', '.join(sorted(inlined))}, which tfckpt does not know. Cut those "
-            "off, or add them with eager.register_op"
+            f"its functions use {', '.join(sorted(inlined))}, which tfckpt does not know. "
+            "Cut those off, or add them with eager.register_op"
         )

@@ -15,9 +15,9 @@ from tfckpt.eager.core import context
 from tfckpt.eager.core.limits import running
 from tfckpt.eager.core.tensor import Tensor, unwrap, wrap
 from tfckpt.eager.core.variable_buffer import Buffer
-from tfckpt.eager.core.variables import variable_of
 from tfckpt.eager.deploy.cut import Cut, End
 from tfckpt.eager.errors import OpError, UnknownOpError
+from tfckpt.eager.export.flat.resources import shape_of
 from tfckpt.eager.graph.plan import Plan
 from tfckpt.eager.models.model import Model
 from tfckpt.eager.opdef.specs import Array
@@ -155,7 +155,8 @@ def _sizes_in(plan: Plan) -> Iterator[int]:
     """The sizes that the graph's own weights and shapes have, those nearest its inputs first."""
     for task in plan.tasks:
         for tensor in (value.constant for value in task.inputs if value.constant is not None):
-            sizes = list((variable_of(tensor) or tensor).shape or ())
+            is_handle = tensor.dtype is dtypes.resource
+            sizes = list((shape_of(tensor) if is_handle else tensor.shape) or ())
             if tensor.dtype is dtypes.int32 and math.prod(sizes) <= 8:
                 sizes = [int(size) for size in unwrap(tensor).flat if size > 0]
                 sizes.append(math.prod(sizes))

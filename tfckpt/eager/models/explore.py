@@ -106,7 +106,7 @@ class Explorer:
         known = {ref: self._known(ref) for ref in self._inputs} | dict(fed)
         plan = self._planner.plan([*known], fetches, (), self._constants)
         inputs = [Described(str(ref), "input", each) for ref, each in known.items()]
-        outputs = Lister(self._variable_of).listed(plan, inputs).outputs
+        outputs = Lister(partial(self._variable_of, by_key=True)).listed(plan, inputs).outputs
         return [Known(as_dtype(each.dtype) if each.dtype else None, each.shape) for each in outputs]
 
     def _plan_with(

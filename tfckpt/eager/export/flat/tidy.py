@@ -1,4 +1,4 @@
-"""Taking out what a flat graph has no use for. Small readers, such as OpenCV, fail on much of it."""
+"""Taking out what a flat graph has no use for. Readers such as OpenCV fail on much of it."""
 
 from __future__ import annotations
 
