@@ -168,7 +168,7 @@ class SavedModelFolder(_GraphFile):
         )
         trainable = {name: _is_trainable(handle) for name, handle in variables.items()}
         (self._path / MODEL_FILES[0]).write_bytes(encode_saved_model(graph, signature, trainable))
-        files = [*sorted(self._path.glob("variables/*")), self._path / MODEL_FILES[0]]
+        files = [*sorted(self._path.glob("variables/variables.*")), self._path / MODEL_FILES[0]]
         self.files = [file.relative_to(self._path.parent).as_posix() for file in files]
         return graph
 
