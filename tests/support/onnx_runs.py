@@ -9,7 +9,9 @@ from support.op_runtimes import assert_same, leaves
 from support.op_table import strings
 from tfckpt import eager
 from tfckpt.eager import TensorSpec
-from tfckpt.eager.export.onnx.translate import Translation, translate
+from tfckpt.eager.deploy.cut import cut_of
+from tfckpt.eager.deploy.to_onnx import translation_of
+from tfckpt.eager.export.onnx.translate import Translation
 
 
 def session_of(model):
@@ -55,15 +57,9 @@ def run_translation(translation, feeds):
 
 
 def translated(model, fetches, feeds, signature=None):
-    """Inputs have the shapes that the graph declares, or else only the ranks of the feeds."""
+    """As an export translates it, with the feeds for examples."""
     with model._working():
-        call = model._call(tuple(fetches), tuple(feeds), signature)
-        model._initializer.run(call.initializers)
-        specs = {}
-        for feed, (name, value) in zip(call.feeds, feeds.items(), strict=True):
-            shape = (None,) * np.ndim(value) if feed.shape is None else feed.shape
-            specs[name] = TensorSpec(shape, feed.dtype or np.asarray(value).dtype)
-        return translate(call.plan, specs, list(fetches))
+        return translation_of(cut_of(model, signature, feeds, list(fetches), {}))
 
 
 def ops_in(translation):

@@ -167,12 +167,9 @@ def _frozen_outputs(model: Model) -> list[str]:
 
 def _input(model: Model, name: str, ref: Ref, example: Any, known: SignatureDef) -> End:
     feed = model._names.feed(name, ref)
-    declared = next((each for each in known.inputs.values() if each.tensor == ref), None)
-    if declared:
-        dtype, shape = declared.dtype, merged(feed.shape, declared.shape)
-    else:
-        [(inferred, shape, _)] = model._explorer.known_of([ref], {})
-        dtype, shape = feed.dtype or inferred or None, merged(feed.shape, shape)  # type: ignore[assignment]
+    declared = _stated(known.inputs).get(ref)
+    dtype, shape, _ = declared or model._explorer.known_of([ref], {})[0]
+    dtype, shape = feed.dtype or dtype, merged(feed.shape, shape)
     value = None
     if example is not None:
         is_binding = declared or model._names.node(ref).op in PLACEHOLDERS
@@ -182,6 +179,11 @@ def _input(model: Model, name: str, ref: Ref, example: Any, known: SignatureDef)
         how = option(f"--input {shlex.quote(name + '=example.npy')}", f"inputs={{{name!r}: array}}")
         raise InvalidArgumentError(f"nothing tells the dtype of {name!r}. Give an example: {how}")
     return _end(name, End(ref, TensorSpec(shape, dtype), value))
+
+
+def _stated(ends: Mapping[str, Endpoint]) -> dict[Ref, Known]:
+    """The oldest signatures have only names."""
+    return {e.tensor: Known(e.dtype, e.shape) for e in ends.values() if e.dtype.is_numpy_compatible}
 
 
 def _admitting(shape: Shape, example: tuple[int, ...]) -> Shape:
@@ -198,9 +200,9 @@ def _outputs(
 ) -> dict[str, End]:
     fed = {end.ref: Known(end.spec.dtype, end.spec.shape) for end in inputs}
     is_whole = fed.keys() <= {each.tensor for each in known.inputs.values()}
-    stated: dict[Ref, Endpoint] = {each.tensor: each for each in known.outputs.values()}
+    stated = _stated(known.outputs)
     if is_whole and stated.keys() >= set(refs.values()):
-        found = [Known(stated[ref].dtype, stated[ref].shape) for ref in refs.values()]
+        found = [stated[ref] for ref in refs.values()]
     else:
         found = model._explorer.known_of([*refs.values()], fed)
     outputs = {}

@@ -121,7 +121,7 @@ def _state_kept(plan: Plan) -> Iterator[Callable[[], bool]]:
         return [each for each, (count, _) in variables.items() if each.assignments != count]
 
     try:
-        yield lambda: any(variables[each][1] is not None for each in changed())
+        yield lambda: bool(changed())
     finally:
         for table, entries in tables.items():
             table.entries = entries
