@@ -21,7 +21,13 @@ from tfckpt_formats.errors import some_of
 from tfckpt_formats.faults import Fault, MalformedError
 from tfckpt_formats.interchange import MANIFEST_NAME
 from tfckpt_formats.interchange.common.pack import is_utf8
-from tfckpt_formats.interchange.hdf5.walk import groups_of, is_dataset, library_errors, opened
+from tfckpt_formats.interchange.hdf5.walk import (
+    groups_of,
+    groups_of_all,
+    is_dataset,
+    library_errors,
+    opened,
+)
 from tfckpt_formats.storage import File
 
 _LIST_OF_PATHS = re.compile(r"(layer|weight)_names\d*")  # Keras's, from the group that has it.
@@ -80,7 +86,7 @@ class Attributes(Extra):
             parent = next((g for g in reversed([*groups_of(path)]) if g in moves), "")
             moves[path] = moves.get(parent, "") + path.removeprefix(parent)
         # A group stays where it is as long as any dataset does.
-        remaining = {group for name in names.values() for group in groups_of(name)}
+        remaining = groups_of_all(names.values())
         moves |= {path: path for path in ("", *(parted & remaining))}
         sources: dict[str, list[Source]] = {}
         stranded = list(parted.difference(moves).intersection(self.sources))
@@ -126,7 +132,7 @@ class Attributes(Extra):
 
     def copy_to(self, root: Any, keys: Mapping[str, str]) -> None:
         """Complete a file whose datasets are made. `keys` has the path of each tensor in it."""
-        made = {"", *(group for key in keys.values() for group in groups_of(key))}
+        made = {"", *groups_of_all(keys.values())}
         datasets = set(keys.values())
         for path in sorted(self.empty_groups):
             if path.rpartition("/")[0] in made and path not in made and path not in datasets:
@@ -189,7 +195,7 @@ class AttributeFinder:
 
     def found(self) -> Attributes:
         paths = [*self._datasets, *self._link_counts]
-        filled = {"", *(group for path in self._datasets for group in groups_of(path))}
+        filled = {"", *groups_of_all(self._datasets)}
         seen = Counter(path.rpartition("/")[0] for path in paths if path)
         lost = ["the user block at the start of the HDF5 file"] if self._has_user_block else []
         if self._references:

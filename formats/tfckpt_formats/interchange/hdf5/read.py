@@ -10,7 +10,7 @@ from typing import Any
 
 import h5py
 import numpy as np
-from h5py import h5d, h5t
+from h5py import h5d, h5p, h5t
 
 from tfckpt_formats import dtypes
 from tfckpt_formats.core.boxes import Box
@@ -44,6 +44,7 @@ MOST_CHUNK_BYTES = 1 << 30
 # deflate, shuffle, fletcher32, szip, n-bit, scale-offset and h5py's LZF. Others are plug-ins.
 _BUILT_IN_FILTERS = {1, 2, 3, 4, 5, 6, 32000}
 _EXTENDED = {dtype.name: dtype for dtype in dtypes.ALL if dtype.extended}
+_CONTIGUOUS = h5p.create(h5p.DATASET_CREATE)
 _CHUNK_COST = 64  # The fewest bytes that a chunk counts as: each takes time, even if it is absent.
 
 
@@ -70,7 +71,10 @@ def _array(
     decoder: Decoder, decoded_sizes: list[tuple[int, str]], key: str, dataset: Any
 ) -> StoredSlice:
     """What libhdf5 would have to make of it is added to `decoded_sizes`."""
-    file, properties = decoder.file, dataset.get_create_plist()
+    file, offset, size = decoder.file, dataset.get_offset(), dataset.get_storage_size()
+    is_contiguous = offset is not None and size > 0
+    # A dataset that has an offset is neither virtual, external nor chunked.
+    properties = _CONTIGUOUS if is_contiguous else dataset.get_create_plist()
     if properties.get_layout() == h5d.VIRTUAL:  # Asking for its shape could open its sources.
         raise UnsupportedError(
             f"{file.path}: {key!r} is a virtual dataset, made of external data, and tfckpt opens "
@@ -83,9 +87,7 @@ def _array(
         return of_foreign_dtype(file, key, stored.name, shape)
     if cause := _storage_refusal(properties, stored):
         return unreadable(file, key, dtype, shape, cause)
-    box, offset = Box.whole(shape), dataset.get_offset()
-    size = dataset.get_storage_size()
-    is_contiguous = offset is not None and size > 0
+    box = Box.whole(shape)
     is_plain = dtype.size and (dtype.extended or stored_type == _usual_type(stored))
     if is_contiguous and is_plain:
         if size != box.size * dtype.size:

@@ -3,8 +3,9 @@
 import io
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import accumulate
 from typing import Any, cast
 
 import h5py
@@ -16,6 +17,7 @@ from tfckpt_formats.faults import MalformedError
 from tfckpt_formats.storage import File
 
 MOST_DEPTH = 100  # Of groups.
+_MOST_OPEN_GROUPS = 2000  # Opening one again takes as long as listing it.
 _CHUNK_CACHE_BYTES = 64 << 20
 _METADATA_CACHE_BYTES = 1 << 20  # As stored. In memory it takes many times that.
 _HEAP_MAGIC = b"GCOL\x01\0\0\0"
@@ -82,11 +84,14 @@ def library_errors() -> Iterator[None]:
 
 def walk(root: Any, file: File) -> Iterator[tuple[str, Any]]:
     """The paths and h5py ids of datasets and groups. A group is entered by its first path alone."""
-    waiting, entered, aliases = [b""], {h5o.get_info(root.id).addr}, []
+    waiting: list[tuple[bytes, Any]] = [(b"", None)]  # Each group, and its id if it is kept open.
+    entered, aliases = {h5o.get_info(root.id).addr}, []
     while waiting:
-        prefix = waiting.pop()
+        prefix, group = waiting.pop()
         limits.require_within(prefix.count(b"/"), MOST_DEPTH, "the depth of its groups")
-        group, inner = h5g.open(root.id, b"/" + prefix), []
+        if group is None:
+            group = h5g.open(root.id, b"/" + prefix)
+        inner: list[tuple[bytes, Any]] = []
         for name, kind, address in _links(group):
             path = prefix + name
             if kind == h5l.TYPE_SOFT:
@@ -100,7 +105,8 @@ def walk(root: Any, file: File) -> Iterator[tuple[str, Any]]:
                 yield _text(path), node
             elif isinstance(node, h5g.GroupID) and address not in entered:
                 entered.add(address)
-                inner.append(path + b"/")
+                stays_open = len(waiting) + len(inner) < _MOST_OPEN_GROUPS
+                inner.append((path + b"/", node if stays_open else None))
                 yield _text(path), node
         waiting += reversed(inner)
     # Only now is it known that no soft link leads through an external one.
@@ -127,4 +133,13 @@ def _text(path: bytes) -> str:
 
 def groups_of(path: str) -> Iterator[str]:
     """The groups that a path lies in, from the outermost."""
-    return (path[:at] for at, character in enumerate(path) if character == "/")
+    return accumulate(path.split("/")[:-1], "{}/{}".format)
+
+
+def groups_of_all(paths: Iterable[str]) -> set[str]:
+    """The groups that any of these paths lies in."""
+    groups: set[str] = set()
+    for path in paths:
+        while "/" in path and (path := path.rpartition("/")[0]) not in groups:
+            groups.add(path)
+    return groups

@@ -6,7 +6,7 @@ into their places afterwards. The file has the format of HDF5 1.8, whose structu
 
 import re
 from collections.abc import Callable, Collection, Iterable
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, BinaryIO
 
 import h5py
@@ -14,6 +14,7 @@ import numpy as np
 from h5py import h5d, h5f, h5fd, h5g, h5p, h5s, h5t
 
 from tfckpt_formats import dtypes
+from tfckpt_formats.core.boxes import Shape
 from tfckpt_formats.core.checkpoint import Checkpoint
 from tfckpt_formats.core.extras import Extra
 from tfckpt_formats.core.read_plan import bytes_of
@@ -29,7 +30,12 @@ from tfckpt_formats.interchange.common.streams import (
 )
 from tfckpt_formats.interchange.hdf5 import keras_attributes
 from tfckpt_formats.interchange.hdf5.attributes import Attributes
-from tfckpt_formats.interchange.hdf5.walk import MOST_DEPTH, bound_metadata_cache, groups_of
+from tfckpt_formats.interchange.hdf5.walk import (
+    MOST_DEPTH,
+    bound_metadata_cache,
+    groups_of,
+    groups_of_all,
+)
 from tfckpt_formats.registry import Output
 from tfckpt_formats.storage import Location
 
@@ -91,7 +97,7 @@ def kept(checkpoint: Checkpoint, target: Location, max_shard_size: int | None) -
 def _escapes(names: Collection[str]) -> dict[str, str]:
     """A dataset cannot be a group too. So beside `a/w`, `a/w/Adam` becomes `a/w%2FAdam`."""
     fit = {name for name in names if _is_path(name)}
-    taken = {".", "", *names, *(group for name in fit for group in groups_of(name))}
+    taken = {".", "", *names, *groups_of_all(fit)}
     keys = {}
     for name in names:
         if name not in fit:
@@ -117,9 +123,15 @@ def _created(stream: ShieldedStream) -> Any:
 
 
 def _make_groups(root: Any, keys: Iterable[str]) -> None:
+    """Letting each dataset make its own groups halves the time, so that is done where it can be.
+
+    Such groups have their names labelled as ASCII, and before HDF5 2 they record the time.
+    """
+    if h5py.version.hdf5_version_tuple >= (2,):
+        keys = [key for key in keys if not key.isascii()]
     creation = h5p.create(h5p.GROUP_CREATE)
     creation.set_obj_track_times(False)
-    for group in dict.fromkeys(group for key in keys for group in groups_of(key)):
+    for group in sorted(groups_of_all(keys)):
         h5g.create(root.id, group.encode(), _properties()[1], creation)
 
 
@@ -131,6 +143,7 @@ def _properties() -> tuple[Any, Any]:
     dataset.set_fill_time(h5d.FILL_TIME_NEVER)
     dataset.set_obj_track_times(False)
     link.set_char_encoding(h5t.CSET_UTF8)
+    link.set_create_intermediate_group(True)
     return dataset, link
 
 
@@ -139,9 +152,14 @@ def _stored_type(dtype: DType) -> Any:
     return h5t.py_create(np.dtype(f"V{dtype.size}") if dtype.extended else dtype.numpy, True)
 
 
+@lru_cache(64)
+def _space(shape: Shape) -> Any:
+    return h5s.create_simple(shape)
+
+
 def _set_aside(root: Any, key: str, tensor: StoredTensor) -> int:
     """Make a dataset of numbers, and return the offset at which they belong."""
-    space, (creation, link) = h5s.create_simple(tensor.shape), _properties()
+    space, (creation, link) = _space(tensor.shape), _properties()
     dataset = h5d.create(root.id, key.encode(), _stored_type(tensor.dtype), space, creation, link)
     if tensor.dtype.extended:  # Opaque bytes and a label, as Keras stores bfloat16.
         h5py.Dataset(dataset).attrs["dtype"] = tensor.dtype.name
