@@ -294,7 +294,7 @@ def test_urls_work_alike(path):
         ("m.hd5", ".h5"),
         ("m.npy", ".npz"),
         ("m.keras", ".weights.h5"),
-        ("m.pb", "--format"),
+        ("m.pb", "format="),
     ],
 )
 def test_a_near_miss_is_refused_unless_the_format_is_given(name, hint, tmp_path):

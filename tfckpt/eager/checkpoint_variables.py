@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
@@ -19,7 +18,7 @@ from tfckpt.eager.core.tensor import Tensor, unwrap, wrap
 from tfckpt.eager.core.variables import Variable
 from tfckpt.eager.errors import DeviceError
 from tfckpt.eager.opdef.specs import Array
-from tfckpt.names.globs import Globs, Names, find, variable_names_if_readable
+from tfckpt.names.globs import Globs, NameFinder, Names, variable_names_if_readable
 from tfckpt.reading.load import loadable, read_all
 from tfckpt.reading.reader import CheckpointReader, load_checkpoint
 from tfckpt.reading.source import Source, checkpoint_of
@@ -74,8 +73,9 @@ class Variables(dict[str, Variable]):
             InvalidArgumentError: Several variables have that name.
         """
         if name not in self and self.checkpoint and isinstance(name, str):
-            with suppress(MissingTensorError):
-                name = find(self.checkpoint, name).name
+            finder = NameFinder(self.checkpoint)
+            if finder.keys(name):
+                name = finder.tensor(name).name
         return super().get(name, default)
 
     def __repr__(self) -> str:

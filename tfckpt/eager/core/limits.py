@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from contextvars import copy_context
 from dataclasses import dataclass, fields
 
 from tfckpt.eager.core.context import Inherited
@@ -42,13 +41,16 @@ class Limits:
             if not isinstance(value, int) or value < 1:
                 raise InvalidArgumentError(f"{field.name} must be a positive int, not {value!r}")
 
-    def refusal(self, limit: str, what: str) -> LimitError:
+    def refusal(self, limit: str, what: str, way_out: str | None = None) -> LimitError:
         """Internal: the error for passing a limit, which says how to raise it."""
-        way_out = option(f"--{limit.replace('_', '-')}", f"limits=tfckpt.eager.Limits({limit}=...)")
         return LimitError(
             f"{what}, past the limit {limit}={getattr(self, limit):,}. If the model is sound, "
-            f"raise it: {way_out}"
+            f"raise it: {way_out or _option_for(limit)}"
         )
+
+
+def _option_for(limit: str) -> str:
+    return option(f"--{limit.replace('_', '-')}", f"limits=tfckpt.eager.Limits({limit}=...)")
 
 
 class Budget:
@@ -57,7 +59,8 @@ class Budget:
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
         self.iterations = self.depth = 0
-        self.caller = copy_context()  # Kernels run in another, which knows of no command line.
+        # Worded now, since a kernel may run where nothing tells of the command line.
+        self.size_option = _option_for("max_tensor_bytes")
 
     def spend_iteration(self) -> None:
         self.iterations += 1
@@ -92,4 +95,4 @@ def check_size(shape: Iterable[int], dtype: DType) -> None:
         nbytes, limits = math.prod(sizes) * (dtype.size or 8), running.budget.limits
         if nbytes > limits.max_tensor_bytes:
             what = f"a {dtype} tensor of shape {sizes} would take {nbytes:,} bytes"
-            raise running.budget.caller.copy().run(limits.refusal, "max_tensor_bytes", what)
+            raise limits.refusal("max_tensor_bytes", what, running.budget.size_option)

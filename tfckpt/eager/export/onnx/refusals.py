@@ -50,16 +50,16 @@ def refuse_gaps(outputs: list[Tensor], effects: list[Gap], tensors: Mapping[str,
 
 
 def _advice(inputs: list[str], fetches: list[str]) -> str:
-    def typed(flag: str, keyword: str, names: list[str]) -> str:
-        return option(
-            " ".join(f"{flag} {shlex.quote(name)}" for name in names), f"{keyword}={names}"
-        )
+    def typed(flag: str, names: list[str]) -> str:
+        return " ".join(f"{flag} {shlex.quote(name)}" for name in names)
 
     text = ""
     if inputs:
-        text += f" Cut the model after them, with {typed('--input', 'inputs', inputs)}."
+        way = option(typed("--input", inputs), f"inputs={inputs}")
+        text += f" Cut the model after them, with {way}."
     if fetches:
-        text += f" End the model before them, with {typed('--fetch', 'fetches', fetches)}."
+        way = option(typed("--fetch", fetches), f"fetches={fetches}")
+        text += f" End the model before them, with {way}."
     return text
 
 
