@@ -26,7 +26,13 @@ from tfckpt.inspection.diff.comparison import (
     ValueChange as ValueChange,
 )
 from tfckpt.inspection.report.page import Report as Report, report as report
-from tfckpt.inspection.stats.history import History as History, Onset as Onset, Step as Step
+from tfckpt.inspection.stats.history import (
+    BlowUp as BlowUp,
+    History as History,
+    Onset as Onset,
+    Series as Series,
+    Step as Step,
+)
 from tfckpt.inspection.stats.summary import (
     Statistics as Statistics,
     TensorStatistics as TensorStatistics,

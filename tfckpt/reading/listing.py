@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import product
 
 from tfckpt.names.globs import selected, variable_names_if_readable
-from tfckpt.names.optimizer_state import optimizer_keys
+from tfckpt.names.roles import optimizer_keys_if_readable
 from tfckpt_formats.core.boxes import Box
 from tfckpt_formats.core.checkpoint import Checkpoint
 from tfckpt_formats.core.object_graph import VARIABLE_VALUE
@@ -122,10 +122,7 @@ def listing(checkpoint: Checkpoint, glob: str | None = None, *, by_size: bool = 
     tensors = sorted(selected(checkpoint, glob, None), key=lambda tensor: tensor.name)
     if by_size:
         tensors.sort(key=lambda tensor: -tensor.nbytes)
-    try:
-        optimizer = optimizer_keys(checkpoint)
-    except CheckpointError:  # The object graph lies in a data file, which a listing can do without.
-        optimizer = set()
+    optimizer = optimizer_keys_if_readable(checkpoint)
     variables = variable_names_if_readable(checkpoint)
     return Listing(checkpoint.path, checkpoint.format, tensors, variables, optimizer)
 

@@ -16,6 +16,7 @@ from tfckpt_cli.output import count_of, print_json, progress_bar, say
 @click.option("--output", "-o", type=PATH, default="report.html", help="The page to write.")
 @click.option("--against", type=PATH, metavar="B", help="Add a comparison with this checkpoint.")
 @tolerance_options
+@click.option("--all-steps", is_flag=True, help="Add the history of the training folder.")
 @click.option(
     "--values/--no-values", default=True, help="Read the values for statistics (default)."
 )
@@ -31,12 +32,13 @@ def command(path: str, output: str, against: str | None, as_json: bool, **option
     \b
     Examples:
       tfckpt report runs/bert -o report.html
+      tfckpt report runs/bert --all-steps -o history.html
       tfckpt report model.ckpt-200 --against model.ckpt-100 -o change.html
     """
-    reader = open_reader(path, options["storage_options"])
+    source = path if options["all_steps"] else open_reader(path, options["storage_options"])
     other = None if against is None else open_reader(against, options["storage_options"])
     with progress_bar("Reading") as progress:
-        result = tfckpt.report(reader, output, against=other, progress=progress, **options)
+        result = tfckpt.report(source, output, against=other, progress=progress, **options)
     if as_json:
         return print_json(result)
     held = f"{count_of(result.tensors, 'tensor')}, {format_size(result.bytes)}"

@@ -1,13 +1,14 @@
 """`tfckpt stats`."""
 
 from collections.abc import Sequence
-from itertools import takewhile
 from typing import Any
 
 import click
 
 from tfckpt import History, Statistics, TensorStatistics, stats
+from tfckpt_cli.figures import BARS, figure
 from tfckpt_cli.findings import selection_options
+from tfckpt_cli.history_text import print_history
 from tfckpt_cli.options import (
     PATH,
     complete_names,
@@ -19,7 +20,6 @@ from tfckpt_cli.options import (
 from tfckpt_cli.output import (
     FINDING,
     count_of,
-    note,
     on_terminal,
     print_json,
     print_table,
@@ -29,7 +29,7 @@ from tfckpt_cli.output import (
 from tfckpt_cli.quantized import note_if_as_stored
 from tfckpt_formats.errors import some_of
 
-_BARS = " ▁▂▃▄▅▆▇█"
+_BARS = f" {BARS}"
 _FIGURES = ("min", "max", "mean", "std", "norm")
 _COUNTS = ("zeros", "nan", "inf")
 
@@ -40,7 +40,14 @@ _COUNTS = ("zeros", "nan", "inf")
 @selection_options
 @click.option("--check", is_flag=True, help="Exit 1 if there is a NaN or an infinity.")
 @click.option(
-    "--all-steps", is_flag=True, help="Find the step of a folder at which each tensor went bad."
+    "--all-steps",
+    is_flag=True,
+    help="Follow each tensor through a training folder, and find where it blew up or went NaN.",
+)
+@click.option(
+    "--per-step",
+    is_flag=True,
+    help="As --all-steps, with a row for each tensor at each step: norm, change and value.",
 )
 @dequantize_option
 @json_option
@@ -50,6 +57,7 @@ def command(
     glob: str | None,
     check: bool,
     all_steps: bool,
+    per_step: bool,
     as_json: bool,
     **options: Any,
 ) -> None:
@@ -63,7 +71,9 @@ def command(
       tfckpt stats model.ckpt '*/kernel'
       tfckpt stats model.ckpt --exclude '*/Adam*' --check
       tfckpt stats runs/bert --all-steps
+      tfckpt stats runs/bert learning_rate --per-step
     """
+    all_steps = all_steps or per_step
     source = path if all_steps else open_reader(path, options["storage_options"])
     result: Statistics | History
     with progress_bar("Measuring") as progress:
@@ -76,7 +86,7 @@ def command(
     if as_json:
         print_json(result)
     elif isinstance(result, History):
-        _print_history(result)
+        print_history(result, per_step)
     else:
         _print_statistics(result)
     unread = isinstance(result, History) and any(step.error for step in result.steps)
@@ -95,38 +105,13 @@ def _print_statistics(result: Statistics) -> None:
 
 
 def _row(tensor: TensorStatistics, terminal: bool) -> list[object]:
-    figures = [_figure(getattr(tensor, name), 4 if terminal else 8) for name in _FIGURES]
+    figures = [figure(getattr(tensor, name), 4 if terminal else 8) for name in _FIGURES]
     counts = [getattr(tensor, name) for name in _COUNTS]
     shown = _sparkline(tensor.histogram) if terminal else ",".join(map(str, tensor.histogram))
     return [tensor.name, tensor.dtype, list(tensor.shape), *figures, *counts, shown]
-
-
-def _figure(number: float | None, digits: int) -> str:
-    if number is None:
-        return "-"
-    return str(number) if isinstance(number, int) else f"{number:.{digits}g}"
 
 
 def _sparkline(counts: Sequence[int]) -> str:
     """Rounded up, so that a single outlier shows."""
     pairs = [sum(counts[at : at + 2]) for at in range(0, len(counts), 2)]
     return "".join(_BARS[-(-count * (len(_BARS) - 1) // max(pairs))] for count in pairs)
-
-
-def _print_history(history: History) -> None:
-    for step in history.steps:
-        if step.error:
-            note(f"warning: a step could not be read: {step.error}")
-    read = count_of(sum(not step.error for step in history.steps), "step")
-    if history.finite:
-        return say(f"{read}, all finite", bold=True)
-    rows = [
-        (each.name, "-" if each.step is None else each.step, each.nan, each.inf, each.path)
-        for each in history.tensors
-    ]
-    header = ("name", "first bad step", "nan", "inf", "checkpoint")
-    print_table(header, rows, right=header[1:4])
-    say(f"{read}, {count_of(len(rows), 'tensor')} went bad", fg="red", bold=True)
-    before = takewhile(lambda step: not step.bad_tensors, history.steps)
-    good = [step.path for step in before if not step.error]
-    return say(f"The last good checkpoint is {good[-1]}" if good else "No earlier step is good")

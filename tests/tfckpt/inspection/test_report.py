@@ -47,7 +47,7 @@ def test_sizes_table_and_partitions(show, samples):
     page = show(samples / "v2")
     assert "Optimizer state" in page.inner_text("#role-legend")
     assert page.locator(NAMES).count() == 22
-    assert page.locator("#partitions canvas").count() == 3
+    assert page.locator("#partitions svg").count() == 3
     page.click("#tensors th:has-text('Size')")
     assert page.locator(NAMES).first.inner_text() == "embedding"
     page.fill("#tensors input", "HIDDEN adam_1")
@@ -57,7 +57,7 @@ def test_sizes_table_and_partitions(show, samples):
     assert page.locator(NAMES).count() == 8
     page.locator(NAMES).first.click()
     assert "[16, 32]" in page.inner_text("#detail")
-    assert page.locator("#detail canvas").count() == 1
+    assert page.locator("#detail svg").count() == 1
 
 
 def test_tiles_have_the_areas_of_their_sizes(show):

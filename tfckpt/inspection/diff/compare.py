@@ -132,7 +132,10 @@ def diff(
             sides = _Side(first, ours, left), _Side(second, theirs, right)
             renames = suggest_renames(*map(_unmatched, sides), tolerance)
     same = not (missing or extra or shapes or dtypes or values)
-    found = missing, extra, shapes, dtypes, values, renames, derived
+    changed = {each.name for each in shapes} | {each.name for each in dtypes}
+    changed.update(each.name for each in values)
+    unchanged = [name for name, x, _ in pairs if name not in changed and not is_bookkeeping(x)]
+    found = missing, extra, shapes, dtypes, values, renames, derived, unchanged
     return Comparison(first.path, second.path, same, len(pairs), *found)
 
 
@@ -243,4 +246,8 @@ def _compare(
 
 def _change(name: str, size: int, mismatch: Mismatch, axes: Shape | None) -> ValueChange:
     worst = mismatch.largest, mismatch.index, mismatch.a, mismatch.b
-    return ValueChange(name, mismatch.count, size, *worst, axes)
+    if mismatch.largest is None:
+        return ValueChange(name, mismatch.count, size, *worst, axes)
+    whole = mismatch.distance
+    figures = whole.norm_a, whole.norm_b, whole.apart, whole.relative, whole.cosine
+    return ValueChange(name, mismatch.count, size, *worst, axes, *figures)

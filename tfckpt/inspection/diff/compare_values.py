@@ -2,14 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from itertools import islice, permutations
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfckpt.inspection.blocks import Stored, chunks_of, computable, pieces
+from tfckpt.inspection.blocks import (
+    Stored,
+    abreast,
+    chunks_of,
+    computable,
+    counterparts,
+    pieces,
+    widened,
+)
+from tfckpt.inspection.diff.distance import Distance
 from tfckpt_formats.core.boxes import Box, Shape
 from tfckpt_formats.core.file_slice import FileSlice
 from tfckpt_formats.core.read_plan import Array
@@ -30,27 +40,29 @@ class Tolerance(NamedTuple):
 
 @dataclass
 class Mismatch:
-    """How many elements disagree, and the worst of them."""
+    """How many elements disagree, the worst of them, and how far apart the tensors are."""
 
     count: int = 0
     largest: float | None = None  # None for strings and variants.
     index: Shape = ()
     a: Any = None
     b: Any = None
+    distance: Distance = field(default_factory=Distance)
 
     def include(self, a: Array, b: Array, tolerance: Tolerance, box: Box, first: int) -> None:
         """Take in two vectors that start at the element `first` of a box, in C order."""
-        places, distances = _disagreements(a, b, tolerance)
-        if not len(places):
-            return
-        worst = 0 if distances is None else int(distances.argmax())
-        largest = None if distances is None else float(distances[worst])
-        if not self.count or (largest or 0) > (self.largest or 0):
-            at = places[worst]
+        if a.dtype == object:
+            differing = a != b
+            count, at, largest = np.count_nonzero(differing), differing.argmax(), None
+        else:
+            gaps = _gaps_beyond(computable(a), computable(b), tolerance, self.distance)
+            count, at = np.count_nonzero(gaps > 0), gaps.argmax()
+            largest = float(gaps[at])
+        if count and (not self.count or (largest or 0) > (self.largest or 0)):
             within = np.unravel_index(first + at, box.shape) if box.shape else ()
             self.index = tuple(int(i) + start for i, start in zip(within, box.start, strict=True))
             self.largest, self.a, self.b = largest, a.item(at), b.item(at)
-        self.count += len(places)
+        self.count += int(count)
 
 
 def identical(a: Array, b: Array) -> bool:
@@ -63,36 +75,23 @@ def identical(a: Array, b: Array) -> bool:
     return bool((a.view(word) == b.view(word)).all())
 
 
-def _disagreements(a: Array, b: Array, tolerance: Tolerance) -> tuple[Array, Array | None]:
-    if a.dtype == object:
-        return np.flatnonzero(a != b), None
-    a, b = computable(a), computable(b)
-    places = np.flatnonzero(a != b)
-    if len(places) < len(a):
-        a, b = a[places], b[places]
+def _gaps_beyond(a: Array, b: Array, tolerance: Tolerance, distance: Distance) -> Array:
+    """|a - b| for each element, or 0 where they agree. `distance` takes in all of them."""
     wide = np.result_type(a, b, np.float64)
-    distances = abs(np.subtract(a, b, dtype=wide))
+    x, y = a.astype(wide), b.astype(wide)
+    gaps: Array = x - y
+    gaps = abs(gaps) if wide.kind == "c" else np.abs(gaps, out=gaps)
     if a.dtype.kind in "iu" and b.dtype.kind in "iu":  # In float64, large neighbours are equal.
         wrapped = a.astype(np.uint64) - b.astype(np.uint64)
-        distances = np.where(distances < 2**53, np.minimum(wrapped, -wrapped), distances)
-    allowed = tolerance.atol + tolerance.rtol * abs(b.astype(wide)) if any(tolerance) else -1
-    beyond = distances > allowed
-    if not (finite := np.isfinite(distances)).all():
-        beyond = np.where(finite, beyond, ~(np.isnan(a) & np.isnan(b)))
-        distances[~finite] = np.inf
-    return (places, distances) if beyond.all() else (places[beyond], distances[beyond])
-
-
-def _abreast(left: Iterator[Array], right: Iterator[Array]) -> Iterator[tuple[Array, Array]]:
-    """Two streams of vectors, cut to equal lengths. Both are read to their ends."""
-    rest = np.empty(0)
-    for chunk in left:
-        while len(chunk):
-            rest = rest if len(rest) else next(right)
-            size = min(len(chunk), len(rest))
-            yield chunk[:size], rest[:size]
-            chunk, rest = chunk[size:], rest[size:]
-    next(right, None)
+        gaps = np.where(gaps < 2**53, np.minimum(wrapped, -wrapped), gaps)
+    if not math.isfinite(gaps.max()):
+        gaps[np.isnan(gaps)] = np.inf
+        gaps[(x == y) | (np.isnan(x) & np.isnan(y))] = 0
+    distance.include(x.view(np.float64), y.view(np.float64), gaps)
+    if any(tolerance):
+        allowed = tolerance.atol + tolerance.rtol * abs(y) if tolerance.rtol else tolerance.atol
+        gaps *= (gaps > allowed) | (gaps == np.inf)
+    return gaps
 
 
 def _same_bytes(a: Stored, b: Stored, advance: Callable[[int], None]) -> bool:
@@ -117,16 +116,6 @@ def _same_bytes(a: Stored, b: Stored, advance: Callable[[int], None]) -> bool:
     return expected <= {checksum.mask(crc)}
 
 
-def _counterparts(a: StoredTensor, b: StoredTensor) -> Iterable[tuple[Box, Stored, Stored]]:
-    """Slice by slice where they are stored alike, since that reads each file in order."""
-    a.require_covered()
-    b.require_covered()
-    theirs = {part.box: part for part in b.slices}
-    if theirs.keys() == {part.box for part in a.slices}:
-        return [(part.box, part, theirs[part.box]) for part in a.slices]
-    return [(Box.whole(a.shape), a, b)]
-
-
 def compare_stored(
     a: StoredTensor,
     b: StoredTensor,
@@ -137,24 +126,51 @@ def compare_stored(
     if not a.dtype.is_numpy_compatible:
         left_bytes, right_bytes = ([part.encoded() for part in each.slices] for each in (a, b))
         return Mismatch(a.size * (left_bytes != right_bytes))
-    for box, left, right in _counterparts(a, b):
-        if _same_bytes(left, right, advance):
-            continue
-        first = 0
-        for ours, theirs in _abreast(chunks_of(left), chunks_of(right)):
-            if not identical(ours, theirs):
-                at = first
-                for x, y in zip(pieces([ours]), pieces([theirs]), strict=True):
-                    mismatch.include(x, y, tolerance, box, at)
-                    at += len(x)
-            first += len(ours)
-            advance(ours.nbytes)
+    # The norm of what both have is needed only if they differ elsewhere, so it is read again then.
+    unmeasured: list[tuple[Stored, int]] = []
+    for box, left, right in counterparts(a, b):
+        same = box.size
+        if not _same_bytes(left, right, advance):
+            same = _compare_streams(mismatch, box, left, right, tolerance, advance)
+        unmeasured.append((left, same))
+    for stored, count in unmeasured if mismatch.count and a.dtype.size else ():
+        for piece in _start_of(stored, count):
+            mismatch.distance.include_same(widened(computable(piece)))
     return mismatch
+
+
+def _compare_streams(
+    mismatch: Mismatch,
+    box: Box,
+    a: Stored,
+    b: Stored,
+    tolerance: Tolerance,
+    advance: Callable[[int], None],
+) -> int:
+    """Returns how many elements at the start are identical, and are left out of `mismatch`."""
+    at = skipped = 0
+    for ours, theirs in abreast(pieces(chunks_of(a)), pieces(chunks_of(b))):
+        if not identical(ours, theirs):
+            mismatch.include(ours, theirs, tolerance, box, at)
+        elif skipped == at:
+            skipped += len(ours)
+        else:
+            mismatch.distance.include_same(widened(computable(ours)))
+        at += len(ours)
+        advance(ours.nbytes)
+    return skipped
+
+
+def _start_of(stored: Stored, count: int) -> Iterator[Array]:
+    for piece in pieces(chunks_of(stored)) if count else ():
+        yield piece[:count]
+        if (count := count - len(piece)) <= 0:
+            return
 
 
 def compare_arrays(a: Array, b: Array, tolerance: Tolerance) -> Mismatch:
     mismatch, ours, theirs = Mismatch(), a.ravel(), b.ravel()
-    if not identical(ours, theirs):
+    if ours.size and not identical(ours, theirs):
         mismatch.include(ours, theirs, tolerance, Box.whole(a.shape), 0)
     return mismatch
 

@@ -60,11 +60,19 @@ class ValueChange(Brief):
         index: Where that is. For strings, the first place that differs.
         a, b: The value there on each side; None for variants.
         transposed: Axes such that B's tensor is `a.transpose(axes)`, or None.
+        norm_a, norm_b: The Euclidean norm of the finite values on each side. These and the figures
+            below are of the whole tensor, whatever the tolerance, and None unless it has numbers.
+        distance: The norm of B - A.
+        relative_change: `distance / norm_a`. It is infinite if A is all zeros.
+        cosine: The cosine of the angle between A and B. None if either is all zeros, or if the
+            distance is infinite.
 
     Example:
-        >>> tfckpt.diff({"w": np.array([1.0, 2.0])}, {"w": np.array([1.0, 2.5])})["w"].values
-        ValueChange(name='w', count=1, size=2, largest=0.5, index=(1,), a=2.0, b=2.5,
-                    transposed=None)
+        >>> w = tfckpt.diff({"w": np.array([3.0, 4.0])}, {"w": np.array([3.0, 4.5])})["w"].values
+        >>> w.count, w.largest, w.index, w.a, w.b
+        (1, 0.5, (1,), 4.0, 4.5)
+        >>> w.relative_change, round(w.cosine, 4)
+        (0.1, 0.9985)
     """
 
     name: str
@@ -75,6 +83,11 @@ class ValueChange(Brief):
     a: Any
     b: Any
     transposed: Shape | None
+    norm_a: float | None = None
+    norm_b: float | None = None
+    distance: float | None = None
+    relative_change: float | None = None
+    cosine: float | None = None
 
 
 @dataclass(frozen=True)
@@ -166,6 +179,8 @@ class Comparison(ByName[TensorDifference]):
         shapes, dtypes, values: A row for each tensor that differs in that way.
         renames: Suggestions that pair some of `missing` with some of `extra`.
         derived: If a side is a TFLite, TF.js or ONNX model, where its tensors came from.
+        unchanged: The names that both have with no difference, such as those of frozen layers.
+            TensorFlow's own strings, such as the object graph, are left out.
 
     Example:
         >>> run = "sample_checkpoints/v2/model.ckpt"
@@ -187,6 +202,7 @@ class Comparison(ByName[TensorDifference]):
     values: list[ValueChange]
     renames: list[Rename]
     derived: list[Derived] = field(default_factory=list)
+    unchanged: list[str] = field(default_factory=list)
 
     _absent = "no difference was found in a tensor named {!r}."
 

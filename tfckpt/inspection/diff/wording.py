@@ -1,5 +1,7 @@
 """The differences between two checkpoints as rows of words, for a terminal or a page."""
 
+import re
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -13,6 +15,7 @@ from tfckpt.inspection.diff.comparison import (
 from tfckpt_formats.core.boxes import Shape
 
 _MOST_SHOWN_BYTES = 40
+_MOST_DEPTH = 32
 
 
 class Difference(NamedTuple):
@@ -36,7 +39,18 @@ def differences(comparison: Comparison) -> Iterator[Difference]:
     for dtype in comparison.dtypes:
         yield Difference(dtype.name, "dtype", f"{dtype.a} in A, {dtype.b} in B")
     for change in comparison.values:
-        yield Difference(change.name, "values", _values(change) + _twin(change.transposed))
+        yield Difference(change.name, "values", value_detail(change) + _as_a_whole(change))
+
+
+def value_detail(change: ValueChange) -> str:
+    return _values(change) + _twin(change.transposed)
+
+
+def _as_a_whole(change: ValueChange) -> str:
+    if change.relative_change is None:
+        return ""
+    cosine = f", cosine {change.cosine:.6g}" if change.index and change.cosine is not None else ""
+    return f"; relative change {change.relative_change:.4g}{cosine}"
 
 
 def _conversion(derived: Derived) -> str:
@@ -88,3 +102,20 @@ def _shown(value: object) -> str:
         start = repr(value[:_MOST_SHOWN_BYTES])
         return f"{start}..." if len(value) > _MOST_SHOWN_BYTES else start
     return f"{value:.9g}" if isinstance(value, float | complex) else str(value)
+
+
+def unchanged_scopes(comparison: Comparison) -> list[tuple[str, int]]:
+    """A glob for each scope in which nothing changed, or else a name; with how many it covers."""
+    changed = {scope for name in comparison for scope in _scopes_of(name)}
+    groups = defaultdict(list)
+    for name in comparison.unchanged:
+        widest = next((scope for scope in _scopes_of(name) if scope not in changed), None)
+        groups[name if widest is None else f"{widest}*"].append(name)
+    found = [(glob if names[1:] else names[0], len(names)) for glob, names in groups.items()]
+    return sorted(found, key=lambda group: group[1] == 1)
+
+
+def _scopes_of(name: str) -> Iterator[str]:
+    """The outermost first, each with its separator. PyTorch's names have dots."""
+    separators = re.finditer("/" if "/" in name else r"\.", name)
+    return (name[: found.end()] for found, _ in zip(separators, range(_MOST_DEPTH), strict=False))

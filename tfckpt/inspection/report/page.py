@@ -11,18 +11,26 @@ from string import Template
 from typing import Any
 
 from tfckpt.inspection.diff.compare import diff
-from tfckpt.inspection.report.content import overview, tensor_rows
+from tfckpt.inspection.diff.compare_values import Tolerance
+from tfckpt.inspection.report.content import SliceFiles, comparison_data, history_data, tensor_rows
+from tfckpt.inspection.stats.all_steps import history_of
+from tfckpt.inspection.stats.saves import training_folder
 from tfckpt.inspection.stats.summary import measure_all
 from tfckpt.reading.listing import listing
 from tfckpt.reading.source import Source, opened
 from tfckpt.support.arguments import require_kind
 from tfckpt.support.batching import stage
 from tfckpt.support.progress import Progress
+from tfckpt.support.text import printable
 from tfckpt_formats.discovery.own_source import require_source_survives
 from tfckpt_formats.errors import AlreadyExistsError, InvalidArgumentError, option
 from tfckpt_formats.storage import Location, PathLike, StorageOptions, location_of
 
-_SCRIPTS = ("basics.js", "charts.js", "table.js", "treemap.js", "page.js")
+_SCRIPTS = (
+    *("basics", "numbers", "data", "address", "table"),
+    *("histogram", "lines", "slices", "scopes", "treemap"),
+    *("tensors", "comparison", "history", "page"),
+)
 
 
 @dataclass(frozen=True)
@@ -34,7 +42,8 @@ class Report:
         path: The page.
         tensors: How many tensors the checkpoint has.
         bytes: Their size together.
-        finite: Whether no tensor has a NaN or an infinity; None if the values were not read.
+        finite: Whether no tensor has a NaN or an infinity, at any step that was read; None if the
+            values were not read.
         same: Whether the checkpoint agrees with `against`; None without one.
 
     Example:
@@ -58,6 +67,7 @@ def report(
     against: Source | None = None,
     atol: float = 0.0,
     rtol: float = 0.0,
+    all_steps: bool = False,
     values: bool = True,
     force: bool = False,
     progress: Progress = None,
@@ -70,6 +80,8 @@ def report(
         output: The HTML file to write.
         against: Another checkpoint. The page then also shows what `diff` finds.
         atol, rtol: The tolerances for that comparison, as in `diff`.
+        all_steps: Add the history of the training folder, as `stats` finds it. Given the folder
+            itself, the rest of the page is about its last step that can be read.
         values: Whether to read the values, for statistics and histograms.
         force: Replace `output` if it exists.
         progress: Called with the bytes done and the bytes in all.
@@ -93,26 +105,50 @@ def report(
     require_kind("output", output, str | bytes | os.PathLike, '"report.html"')
     target = location_of(output, storage_options)
     _require_free(target, force)
-    stages = 2 if values and against is not None else 1
+    stages = all_steps + (against is not None) + values
+    history = None
+    if all_steps:
+        if not values:
+            raise InvalidArgumentError(
+                f"{option('--all-steps', 'all_steps=True')} has to read the values. "
+                f"Leave out {option('--no-values', 'values=False')}."
+            )
+        folder = training_folder(path, storage_options)
+        history = history_of(folder, [], [], stage(progress, 0, stages))
+        if folder.kind() == "folder":
+            path = [step.path for step in history.steps if not step.error][-1]
     with opened(path, storage_options=storage_options) as checkpoint:
         require_source_survives(target, None, checkpoint)
         comparison = None
         if against is not None:
             with opened(against, storage_options=storage_options) as other:
                 require_source_survives(target, None, other)
-                first_stage = stage(progress, 0, stages)
-                comparison = diff(checkpoint, other, atol=atol, rtol=rtol, progress=first_stage)
+                comparing = stage(progress, int(all_steps), stages)
+                comparison = diff(checkpoint, other, atol=atol, rtol=rtol, progress=comparing)
         found = listing(checkpoint)
         measured = measure_all(found.tensors, stage(progress, stages - 1, stages)) if values else []
-        summary = overview(found, checkpoint.shard_count, comparison)
+        files = SliceFiles(checkpoint)
+        summary = {
+            "path": printable(found.path),
+            "format": found.format,
+            "shards": checkpoint.shard_count,
+            "files": files.names,
+            "values": values,
+        }
+        if comparison is not None:
+            summary["comparison"] = comparison_data(comparison, Tolerance(atol, rtol))
+        if history is not None:
+            summary["history"] = history_data(history)
         with target.staging(sync=False) as staging:
             _require_free(target, force)
             file = staging.create(target.name)
-            for piece in _page(summary, tensor_rows(found, measured)):
+            for piece in _page(summary, tensor_rows(found, measured, files)):
                 file.stream.write(piece.encode())
             staging.publish(file, target.name)
         nbytes = checkpoint.nbytes
     finite = not any(each.nan or each.inf for each in measured) if values else None
+    if history is not None:
+        finite = finite and history.finite
     same = None if comparison is None else comparison.same
     return Report(found.path, str(target), len(found.tensors), nbytes, finite, same)
 
@@ -128,7 +164,7 @@ def _require_free(target: Location, force: bool) -> None:
 
 
 def _page(summary: dict[str, Any], rows: Iterable[list[Any]]) -> Iterator[str]:
-    script = '"use strict";\n' + "\n".join(map(_asset, _SCRIPTS))
+    script = '"use strict";\n' + "\n".join(_asset(f"{name}.js") for name in _SCRIPTS)
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     before, after = (
         Template(half).substitute(style=_asset("page.css"), script=script, script_digest=digest)

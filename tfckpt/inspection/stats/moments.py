@@ -9,25 +9,16 @@ from __future__ import annotations
 
 import numpy as np
 
+from tfckpt.inspection.blocks import dot_products
 from tfckpt_formats.core.read_plan import Array
 
 BINS = 32
 _SLOTS = BINS + 1  # The largest value falls just past the last bin.
-_BLAS_LENGTH = 1024
 
 
 def _count(mask: Array) -> Array | int:
     # Counting along an axis is ten times slower.
     return int(np.count_nonzero(mask)) if len(mask) == 1 else np.count_nonzero(mask, axis=1)
-
-
-def _sums_of_squares(values: Array) -> Array:
-    """BLAS is three times quicker than `einsum`, but starts threads of its own on long vectors."""
-    rows, length = values.shape
-    if length % _BLAS_LENGTH == 0:
-        values = values.reshape(rows, -1, _BLAS_LENGTH)
-        return np.asarray(np.vecdot(values, values).sum(axis=1))
-    return np.asarray(np.einsum("ij,ij->i", values, values))
 
 
 def _tally(bins: Array) -> Array:
@@ -110,7 +101,7 @@ class Moments:
             block = np.where(np.isfinite(block), block, self._origin)
         values = self._centred(block)
         self._sum += np.einsum("ij->i", values)
-        self._squares += _sums_of_squares(values)
+        self._squares += dot_products(values, values)
         self._counts += _tally(self._bins(values))
 
     def histograms(self) -> Array:

@@ -30,19 +30,19 @@ class Group:
     """Tensors of one dtype and size, read as blocks with a row for each."""
 
     def __init__(self, tensors: list[StoredTensor], advance: Callable[[int], None]) -> None:
-        self.tensors, self._advance = tensors, advance
+        self.tensors, self.advance = tensors, advance
         self._held: list[Array] = []
 
     def blocks(self) -> Iterator[Array]:
         """Real numbers: complex ones come as their magnitudes."""
-        for stored in self._stored_blocks():
+        for stored in self.stored_blocks():
             block = computable(stored)
             if block.dtype.kind == "c":
                 block = np.where(np.isnan(block), np.nan, abs(block.astype(np.complex128)))
             yield block
-            self._advance(stored.nbytes)
+            self.advance(stored.nbytes)
 
-    def _stored_blocks(self) -> Iterable[Array]:
+    def stored_blocks(self) -> Iterable[Array]:
         first = self.tensors[0]
         if len(self.tensors) > 1:
             self._held = self._held or [np.stack([v.reshape(-1) for v in read_all(self.tensors)])]

@@ -4,17 +4,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, overload
 
-from tfckpt.inspection.stats.history import History, history_of
+from tfckpt.inspection.stats.all_steps import history_of
+from tfckpt.inspection.stats.history import History
 from tfckpt.inspection.stats.moments import Moments
+from tfckpt.inspection.stats.saves import training_folder
 from tfckpt.inspection.stats.scanning import Group, scan
 from tfckpt.names.globs import Globs, selected
-from tfckpt.reading.source import Source, is_path, opened
+from tfckpt.reading.source import Source, opened
 from tfckpt.support.arguments import texts
 from tfckpt.support.progress import Progress
 from tfckpt.support.results import ByName
 from tfckpt_formats.core.stored_tensor import StoredTensor
-from tfckpt_formats.errors import InvalidArgumentError
-from tfckpt_formats.storage import StorageOptions, location_of
+from tfckpt_formats.storage import StorageOptions
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,7 +133,8 @@ def stats(
         glob: The same as `include`, by position.
         include: A glob, or several. Only the tensors that one matches are measured.
         exclude: A glob, or several, of tensors to leave out.
-        all_steps: Go through a training folder for the step at which each tensor went bad.
+        all_steps: Go through a training folder, for each tensor's norm and change at each step,
+            and for the step at which it blew up or got a NaN.
         dequantize: Give quantized tensors the values that they stand for.
         progress: Called with the bytes done and the bytes in all.
         storage_options: Settings for the file system of a URL, as fsspec takes them.
@@ -156,9 +158,8 @@ def stats(
     wanted = texts("glob", glob, '"*/kernel"') + texts("include", include, '"*/kernel"')
     unwanted = texts("exclude", exclude, '"*/Adam*"')
     if all_steps:
-        if not is_path(path):
-            raise InvalidArgumentError("all_steps needs the path of a training folder")
-        return history_of(location_of(path, storage_options), wanted, unwanted, progress)
+        folder = training_folder(path, storage_options)
+        return history_of(folder, wanted, unwanted, progress, dequantize=dequantize)
     with opened(path, dequantize=dequantize, storage_options=storage_options) as checkpoint:
         tensors = sorted(selected(checkpoint, wanted, unwanted), key=lambda tensor: tensor.name)
         measured = measure_all(tensors, progress)

@@ -1,4 +1,4 @@
-// Making elements and writing numbers. Text from the checkpoint only ever becomes text nodes.
+// Making elements. Text from the checkpoint only ever becomes text nodes and attribute values.
 
 const ROLES = {
   weight: "Weights",
@@ -6,13 +6,19 @@ const ROLES = {
   average: "Moving averages",
   other: "Bookkeeping",
 };
+const VALUE_SUFFIX = /\/\.ATTRIBUTES\/VARIABLE_VALUE$/;
+const MOST_PARTS = 64;
 
 const byId = (id) => document.getElementById(id);
 const sum = (items, value) => items.reduce((total, item) => total + value(item), 0);
-const counted = (number) => number.toLocaleString("en-US");
-const countOf = (number, noun) => `${counted(number)} ${noun}${number === 1 ? "" : "s"}`;
-const shapeText = (shape) => `[${shape.join(", ")}]`;
 const roleColour = (role) => `var(--${role})`;
+const capitalised = (word) => word[0].toUpperCase() + word.slice(1);
+const shortName = (name) => name.replace(VALUE_SUFFIX, "");
+const lastPart = (path) => path.replace(/[/\\]variables[/\\]variables$/, "").split(/[/\\]/).at(-1);
+
+// A key by which `layer_10` sorts after `layer_2`.
+const naturalKey = (name) => shortName(name).replace(/\d+/g, (digits) => digits.padStart(12, "0"));
+const compare = (a, b) => (a > b) - (a < b);
 
 function groupedBy(items, key) {
   const groups = new Map();
@@ -31,6 +37,18 @@ function element(tag, className = "", ...children) {
   return made;
 }
 
+function shape(tag, attributes, ...children) {
+  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
+  made.append(...children);
+  return made;
+}
+
+function drawing(width, height, description, ...children) {
+  const attributes = { width, height, viewBox: `0 0 ${width} ${height}`, role: "img" };
+  return shape("svg", { ...attributes, "aria-label": description }, ...children);
+}
+
 function button(className, label, onClick) {
   return Object.assign(element("button", className, label), { type: "button", onclick: onClick });
 }
@@ -45,23 +63,25 @@ function fact(term, value, className = "") {
   return element("div", "", element("dt", "", term), element("dd", className, value));
 }
 
-function scaled(number, units) {
-  let power = 0;
-  while (power < units.length - 1 && number >= 999.95 * 1000 ** power) power += 1;
-  return (power ? (number / 1000 ** power).toFixed(1) : number) + units[power];
+// A name that wraps between its parts. Only a part too long for a line wraps at an underscore.
+function nameText(name) {
+  const parts = name.split(name.includes("/") ? /(?<=\/)/ : /(?<=[.\\])/);
+  if (parts.length > MOST_PARTS || name.length > 2000) return element("span", "name", name);
+  const words = (part) => part.split(/(?<=_)/).flatMap((word) => [element("wbr"), word]).slice(1);
+  return element("span", "name", ...parts.map((part) => element("span", "", ...words(part))));
 }
 
-const sizeText = (bytes) => scaled(bytes, [" B", " KB", " MB", " GB", " TB", " PB"]);
-
-function percent(part, whole) {
-  const share = (100 * part) / (whole || 1);
-  return share > 0 && share < 0.1 ? "<0.1%" : `${Number(share.toFixed(1))}%`;
+// Items with commas between them: the first few, and then what `rest(count)` makes of the others.
+function listed(items, most, show, rest = (count) => `${counted(count)} more`) {
+  const shown = items.slice(0, most).flatMap((item) => [", ", ...[show(item)].flat()]).slice(1);
+  return items.length > most ? [...shown, " and ", rest(items.length - most)] : shown;
 }
 
-// A figure as the checkpoint's data spells it, shortened for a table.
-function brief(text) {
-  const number = Number(text);
-  if (!Number.isFinite(number) || /^-?\d{0,7}$/.test(text)) return text;
-  const size = Math.abs(number);
-  return size < 1e-4 || size >= 1e6 ? number.toExponential(2) : `${Number(number.toPrecision(4))}`;
+// Calls `draw(width)` now, and again whenever the holder's width changes.
+function atEachWidth(holder, draw) {
+  let width = holder.clientWidth;
+  draw(width);
+  addEventListener("resize", () => {
+    if (holder.clientWidth !== width) draw((width = holder.clientWidth));
+  });
 }
