@@ -183,7 +183,12 @@ FORMATS = {
         Format("index", "interchange.sharded.read"),  # It opens as the format of its shards.
         Format("frozen", "graphs.frozen"),
         Format("tflite", "interchange.tflite.read", is_converted=True),
-        Format("tfjs", "interchange.tfjs.read", is_converted=True),
+        Format(
+            "tfjs",
+            "interchange.tfjs.read",
+            is_converted=True,
+            describing="keras_model.tfjs_model:describe",
+        ),
         Format("onnx", "interchange.onnx.read", is_converted=True),
         Format("npy", "interchange.npy", is_one_array=True),
     )

@@ -21,6 +21,7 @@ from tfckpt.reading.training_folder import saved_model_of
 from tfckpt.support.arguments import by_name, require_kind, texts
 from tfckpt.support.progress import Progress
 from tfckpt.tables.strategies import Strategies
+from tfckpt_formats.core.quantized import Scales, dequantized
 from tfckpt_formats.discovery.locate import locate
 from tfckpt_formats.errors import InvalidArgumentError, MissingFileError, option, some_of
 from tfckpt_formats.storage import Location, PathLike, StorageOptions, location_of
@@ -43,6 +44,7 @@ def port(
     include: Globs = None,
     exclude: Globs = None,
     use_ema: bool = False,
+    dequantize: bool = False,
     strategies: Strategies | None = None,
     format: str | None = None,
     force: bool = False,
@@ -72,6 +74,7 @@ def port(
         include: A glob, or several. Only the tensors that one matches are ported.
         exclude: A glob, or several, of tensors to drop.
         use_ema: Port moving averages in their weights' place.
+        dequantize: Give quantized tensors the values that they stand for.
         strategies: By glob, "mod" or "div", where no graph tells how a table's ids are spread.
         format: For torch and rules, the format to write, if the suffix of `dst` does not say it.
         force: Replace what is at `dst`.
@@ -124,11 +127,13 @@ def port(
         else:
             checkpoint = checkpoint_of(src)
             prefix = location_of(checkpoint.path, storage_options) if checkpoint.format else None
-        plan = Plan(checkpoint)
+        plan = Plan(dequantized(checkpoint) if dequantize else checkpoint)
         drop_training_state(plan, use_ema)
         _drop_unselected(plan, wanted, unwanted)
         if not plan.waiting and not is_whole_model:
             raise InvalidArgumentError(f"{checkpoint.path}: it has no weights left to port")
+        if to:
+            _require_real_values(plan)
         put_ids_in_order(plan, strategies)
         if own_rules:
             apply_rules(own_rules, plan)
@@ -160,6 +165,15 @@ def _drop_unselected(plan: Plan, include: list[str], exclude: list[str]) -> None
     if include or exclude:
         kept = {tensor.name for tensor in selected(plan.checkpoint, include, exclude, strict=True)}
         plan.drop([key for key in plan.waiting if key not in kept], LEFT_OUT)
+
+
+def _require_real_values(plan: Plan) -> None:
+    scales = plan.checkpoint.extra(Scales)
+    if quantized := [key for key in scales.names if key in plan.waiting] if scales else None:
+        raise InvalidArgumentError(
+            f"{plan.checkpoint.path}: the stored numbers of {some_of(quantized, 3)} are quantized, "
+            f"and would be wrong as weights. Give {option('--dequantize', 'dequantize=True')}."
+        )
 
 
 def _plan_transformers(

@@ -12,6 +12,7 @@ import tfckpt
 from tfckpt_cli.options import (
     PATH,
     announce,
+    dequantize_option,
     force_option,
     format_option,
     json_option,
@@ -53,6 +54,7 @@ def _value(text: str) -> Any:
 @click.option("--exclude", metavar="GLOB", multiple=True, help="Leave these out. Repeatable.")
 @click.option("--use-ema", is_flag=True, help="Port moving averages in their weights' place.")
 @strategy_option
+@dequantize_option
 @format_option("The format for torch or rules. By default the suffix says.")
 @click.option("--sync/--no-sync", default=True, help="Wait until it is on the disk (default).")
 @click.option("--dry-run", is_flag=True, help="Print the mapping, and write nothing.")

@@ -26,6 +26,12 @@ _KINDS = (
         "an ONNX Runtime model (.ort)", "Give the .onnx file that it was made from", rb"....ORTM"
     ),
     _Kind(
+        "a deeplearn.js checkpoint",
+        "Each file that it lists is bare float32: read those with numpy.fromfile",
+        rb'\s*\{\s*"[^"]*"\s*:\s*\{[^}]*"filename"',
+        name=r"manifest\.json$",
+    ),
+    _Kind(
         "a Flax checkpoint (MessagePack)",
         _RESAVE.format("flax.serialization"),
         rb"([\x81-\x8f]|\xde..)[\xa1-\xbf][ -~]",

@@ -99,7 +99,7 @@ def _members(model: KerasLayer) -> list[KerasLayer]:
     ]
 
 
-def _grouped(layers: list[KerasLayer], stored: list[Stored]) -> dict[KerasLayer, list[Stored]]:
+def grouped(layers: list[KerasLayer], stored: list[Stored]) -> dict[KerasLayer, list[Stored]]:
     """For each layer, the weights in whose scope its name is the first of these layers' names."""
     names, found = {layer.name for layer in layers}, defaultdict(list)
     for weight in stored:
@@ -117,7 +117,7 @@ def _by_layer_name(
     model: KerasLayer, stored: list[Stored]
 ) -> dict[KerasLayer, list[Stored]] | None:
     """Names settle it if they account for everything. TF1 renamed those of a reloaded model."""
-    named = _grouped(_members(model), stored)
+    named = grouped(_members(model), stored)
     placed = {weight for own in named.values() for weight in own}
     nameless = [layer for layer, own in named.items() if layer.custom_name and not own]
     if len(nameless) == 1:  # A layer with no `get_config` has no name in a Sequential's config.
@@ -129,7 +129,7 @@ def _by_layer_name(
 
 def _by_order(layer: KerasLayer, stored: list[Stored]) -> None:
     taken = set()
-    for inner, own in _grouped(_open_ended(layer), stored).items():
+    for inner, own in grouped(_open_ended(layer), stored).items():
         inner.weights = _by_scope(inner, own)
         taken.update(own)
     slots, rest = _slots(layer), [weight for weight in stored if weight not in taken]

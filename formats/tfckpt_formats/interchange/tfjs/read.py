@@ -59,6 +59,7 @@ class Topology(Extra):
     """The layers or the operations, as the JSON file has them."""
 
     stored: dict[str, Any]
+    optimizer: frozenset[str]  # The weights that the manifest marks as an optimizer's.
 
     def describe(self) -> str:
         return f"the {'operations' if 'node' in self.stored else 'layers'} of the TF.js model"
@@ -204,7 +205,9 @@ def _strings(shards: Shards, start: int, end: int) -> Array:
 def _extras(model: dict[str, Any]) -> tuple[Extra, ...]:
     extras: list[Extra] = []
     if isinstance(topology := model.get(_TOPOLOGY), dict):
-        extras.append(Topology(topology))
+        entries = (entry for group in model[_MANIFEST] for entry in group["weights"])
+        state = frozenset(entry["name"] for entry in entries if entry.get("group") == "optimizer")
+        extras.append(Topology(topology, state))
     if others := [key for key, value in model.items() if value and key not in _ABOUT_THE_FILE]:
         extras.append(NotKept(f"its entries {some_of(others)}"))
     return tuple(extras)
