@@ -25,12 +25,15 @@ _SLOT = re.compile(
 _KERAS_SCOPE = rf"(?:[^/]*/){{0,8}}?(?:{_SLOT_NAMES}|SGD|RMSprop)(?:_\d+)?/"
 _KERAS_SLOT_NAMES = "m|v|vhat|momentum|rms|mg|accumulator|linear|accum_grad|accum_var"
 _KERAS_SLOT = re.compile(rf"{_KERAS_SCOPE}(.*)/(?:{_KERAS_SLOT_NAMES})", re.DOTALL)
+_TABLE_SLOT_NAMES = f"{_KERAS_SLOT_NAMES}|accum|accum_update|velocity"
 # What follows a hash table's name in that of its optimizer's table, with `_` for `/`.
 _TABLE_SLOT = re.compile(
-    rf"_(?:(?:.*_)?(?:{_SLOT_NAMES}|SGD|RMSprop)(?:_\d+)?(?:_(?:{_KERAS_SLOT_NAMES}|accum|accum_update))?"
-    rf"|.*-shadow_(?:{_KERAS_SLOT_NAMES}|velocity))",
+    rf"_(?:(?:.*_)?(?:{_SLOT_NAMES}|SGD)(?:_\d+)?(?:_(?:{_TABLE_SLOT_NAMES}))?"
+    rf"|.*-shadow_(?:{_TABLE_SLOT_NAMES}))",
     re.DOTALL | re.IGNORECASE,
 )
+# Under Keras, Recommenders Addons has the lookup's name in the optimizer's place: TABLE/LOOKUP/m.
+_TABLE_SLOT_SCOPE = re.compile(rf"/.+/(?:{_TABLE_SLOT_NAMES})/[^/]+", re.DOTALL)
 _COUNTER = re.compile(r"(?:.*/)?beta[12]_power(?:_\d+)?", re.DOTALL)
 _KERAS_SETTING = re.compile(
     rf"{_KERAS_SCOPE}(?:iter|decay|learning_rate(?:_power)?"
@@ -53,21 +56,26 @@ def optimizer_keys(checkpoint: Checkpoint) -> set[str]:
 def _state_in_tables(checkpoint: Checkpoint) -> set[str]:
     """A hash table's slots are hash tables too, named after it and the optimizer."""
     tables = key_value_tables(checkpoint)
-    spellings = {
-        name: (name.replace("/", "_"), name.rpartition("/")[2]) for name in tables
-    }  # Recommenders Addons repeats the whole name, with underscores, in the last part.
-    owners = {spelling for pair in spellings.values() for spelling in pair}
-    return {
-        shard + ending
-        for name, shards in tables.items()
-        if any(
-            spelling[: gap.start()] in owners and _TABLE_SLOT.fullmatch(spelling, gap.start())
-            for spelling in spellings[name]
-            for gap in re.finditer("_", spelling[:_LONGEST_TABLE_NAME])
+    owners = {spelling for name in tables for spelling in _spellings(name)}
+    slots = [name for name in tables if _is_slot_table(name, owners)]
+    return {shard + end for name in slots for shard in tables[name] for end in (KEYS, VALUES)}
+
+
+def _spellings(table: str) -> tuple[str, str]:
+    """Recommenders Addons repeats the whole name, with underscores, in the last part."""
+    return table.replace("/", "_"), table.rpartition("/")[2]
+
+
+def _is_slot_table(name: str, owners: set[str]) -> bool:
+    def follows_owner(text: str, gap: str, ending: re.Pattern[str]) -> bool:
+        gaps = (found.start() for found in re.finditer(gap, text[:_LONGEST_TABLE_NAME]))
+        return any(
+            text[:at].replace("/", "_") in owners and ending.fullmatch(text, at) for at in gaps
         )
-        for shard in shards
-        for ending in (KEYS, VALUES)
-    }
+
+    return follows_owner(name, "/", _TABLE_SLOT_SCOPE) or any(
+        follows_owner(spelling, "_", _TABLE_SLOT) for spelling in _spellings(name)
+    )
 
 
 def _state_in_variables(checkpoint: Checkpoint) -> set[str]:

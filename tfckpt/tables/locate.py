@@ -61,6 +61,6 @@ def _hash_table(checkpoint: Checkpoint, name: str) -> KeyValues | None:
         if bare in (table, *shards) or own.get(shards[0] + KEYS) == bare + KEYS
     ]
     # Recommenders Addons saves the variable `a/b` as `a/b/a_b_mht_1of1`.
-    found = found or [table for table in tables if table == f"{bare}/{bare.replace('/', '_')}"]
+    found = found or [table for table in tables if table.endswith(f"/{bare.replace('/', '_')}")]
     found = found or [table for table in tables if table.startswith(f"{bare}/")]
     return KeyValues(checkpoint, found[0], tables[found[0]]) if len(found) == 1 else None

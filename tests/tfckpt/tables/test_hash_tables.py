@@ -134,12 +134,17 @@ def test_the_shards_of_recommender_add_ons():
 
 
 @pytest.mark.parametrize(
-    "slot",
-    ["user/user/Adam/user_user_Adam_m", "user/Adagrad/user_Adagrad", "user/Adam_1/user_Adam_1"],
+    "slot", ["Adam/v", "Ftrl_1/linear", "user-shadow/m", "ids/ids/accumulator"]
 )
-def test_an_optimizers_tables_are_its_state(slot):
-    weights = sharded("user/user", [1, 2], 2) | sharded("user_age/user_age", [1], 1)
-    assert sorted(tfckpt.strip_optimizer(weights | sharded(slot, [1, 2], 2))) == sorted(weights)
+@pytest.mark.parametrize("scope", ["user", "net/user"])
+def test_an_optimizers_tables_are_its_state(scope, slot):
+    def table(name):
+        return sharded(f"{name}/{name.replace('/', '_')}", [1, 2], 2)
+
+    weights = table(scope) | table(f"{scope}_linear") | table(f"{scope}/linear")
+    everything = weights | table(f"{scope}/{slot}")
+    assert sorted(tfckpt.strip_optimizer(everything)) == sorted(weights)
+    assert len(tfckpt.load_table(everything, scope)) == 2
 
 
 def test_a_hash_table_is_not_resized_or_read_as_one_tensor(tmp_path):

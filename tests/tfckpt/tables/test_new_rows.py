@@ -8,7 +8,11 @@ import tfckpt
 
 # Only one column gets a gradient, so the other would divide zero by zero.
 MASK = np.array([1, 0], "f")
-SETTINGS = {"SGD": {"momentum": 0.5}, "RMSprop": {"momentum": 0.5, "centered": True}}
+SETTINGS = {
+    "Adafactor": {"epsilon_1": 1e-10},  # Its default gives NaN here in a fresh model too.
+    "SGD": {"momentum": 0.5},
+    "RMSprop": {"momentum": 0.5, "centered": True},
+}
 
 
 def tf1_optimizers(train):
@@ -35,7 +39,7 @@ def test_every_tf1_optimizer(tf, tmp_path):
             optimizers, steps = tf1_optimizers(v1.train), []
             for name, optimizer in optimizers.items():
                 table = v1.get_variable(f"{name}_table", initializer=np.ones((rows, 2), "f"))
-                gradient = tf.IndexedSlices(tf.constant([MASK]), tf.constant([rows - 1]))
+                gradient = tf.IndexedSlices(tf.constant(MASK[None]), tf.constant([rows - 1]))
                 steps.append(optimizer.apply_gradients([(gradient, table)]))
             slots = [each for each in v1.global_variables() if "_table/" in each.name]
             saver = v1.train.Saver()
@@ -58,7 +62,7 @@ def optimizers_of(module):
         kind.__name__: kind
         for kind in kinds
         if isinstance(kind, type) and issubclass(kind, module.Optimizer)
-        if kind.__name__ not in ("Optimizer", "LossScaleOptimizer", "MultiOptimizer")
+        if kind.__name__ not in ("Optimizer", "OptimizerV2", "LossScaleOptimizer", "MultiOptimizer")
     }
 
 
@@ -77,14 +81,13 @@ def check_keras_optimizer(tf, keras, kind, name, save, restore, folder):
 
     def slots(optimizer):
         state = optimizer.variables() if callable(optimizer.variables) else optimizer.variables
-        return [np.array(each) for each in state if each.shape[:1] == [6] or each.shape[:1] == (6,)]
+        return [each.numpy() for each in state if tuple(each.shape[:1]) == (6,)]
 
     old, new = build(4), build(6)
     step(*old)
     step(*new, scale=0)  # It makes the slots, and leaves them as they start.
     fresh, source = slots(new[1]), save(*old, folder)
-    with tfckpt.load_checkpoint(source) as reader:
-        table = next(iter(tfckpt.strip_optimizer(reader)))
+    (table,) = (key for key, each in tfckpt.strip_optimizer(source).items() if each.shape)
     restore(*new, tfckpt.convert(source, source, resize={table: 6}, force=True, sync=False).path)
     if name != "ScheduleFreeAdamW":  # Its slot starts as a copy of the weight.
         for start, grown in zip(fresh, slots(new[1]), strict=True):

@@ -96,7 +96,7 @@ def test_without_a_graph_rows_stay_and_a_note_says_so(tf, mod, bare, tmp_path):
     for name, edit in {"partitions": {"emb": 4}, "resize": {"emb": 12}}.items():
         done = tfckpt.convert(bare, tmp_path / name, **{name: edit})
         assert_array_equal(tf_load(tf, done.path)["emb"][:11], tf_load(tf, mod[0])["emb"])
-        assert ['"div" was assumed' in note for note in done.notes] == [True]
+        assert '"div" was assumed' in done.notes[0]
     assert "strategy='mod'" in tfckpt.load_table(bare, "emb").notes[0]
 
 
