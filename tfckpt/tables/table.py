@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import cached_property
 from math import prod
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 
@@ -29,6 +29,7 @@ from tfckpt_formats.dtypes import DType
 from tfckpt_formats.errors import (
     InvalidArgumentError,
     MissingKeyError,
+    UnsupportedError,
     WrongKindError,
     some_of,
     suggest,
@@ -249,6 +250,12 @@ class Table:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def __reduce__(self) -> NoReturn:
+        raise UnsupportedError(
+            f"table {self.name!r} cannot be pickled. Send the path or a reader to the other "
+            "process, and call load_table there."
+        )
+
     def __repr__(self) -> str:
         by = "key" if self._entries else "word" if self.takes_text else "id"
         return f"<Table {self.name!r}: {self.dtype} {list(self.shape)}, by {by}>"
@@ -259,8 +266,8 @@ class Table:
             return np.arange(*keys.indices(self._count))
         try:
             array = np.asarray(keys, object if _starts_with_text(keys) else None)
-            if isinstance(keys, tuple):
-                raise TypeError  # It may be meant as a row and a column.
+            if isinstance(keys, tuple) or (isinstance(keys, list) and array.dtype.kind in "SU"):
+                raise TypeError  # Perhaps a row and a column; or numbers among words.
             if array.dtype == np.uint64 and (array.view(np.int64) < 0).any():
                 raise OverflowError
             if array.dtype.kind in "iu" or not array.size:

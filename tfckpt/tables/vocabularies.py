@@ -122,7 +122,7 @@ class VocabularyFinder:
         return Vocabulary(name, read_tokens(read(), name, rows=rows, old=old))
 
     def _only_own(self) -> Vocabulary:
-        """The one that names every row or, failing that, the one that names most of them."""
+        """The only one that names most of the rows. An exact fit among several may be chance."""
         own, rows = dict(self._own()), self._rows or 0
         fitting: dict[str, Vocabulary] = {}
         for name, read in own.items():
@@ -131,10 +131,9 @@ class VocabularyFinder:
                 is_new = not any(_are_same(found, other) for other in fitting.values())
                 if is_new and found.span.start >= 0 and rows / 2 <= found.span.stop <= rows:
                     fitting[name] = found
-        best = [name for name, each in fitting.items() if each.span.stop == rows] or list(fitting)
-        if len(best) == 1:
-            return fitting[best[0]]
-        offer = f", or one of the model's own: {some_of(best or own)}" if own else ""
+        if len(fitting) == 1:
+            return fitting.popitem()[1]
+        offer = f", or one of the model's own: {some_of(fitting or own)}" if own else ""
         raise InvalidArgumentError(
             f"{self._checkpoint.path}: nothing tells which vocabulary {self._table!r} has. "
             f"Give {option('--vocabulary', 'vocabulary=')} a file of one token a line{offer}."

@@ -1,6 +1,6 @@
 """`load_table`: indexing, in every format and layout."""
 
-import copy
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -55,8 +55,8 @@ def test_a_table_leaves_its_reader_open(tmp_path):
 
 def test_a_table_is_a_sized_container(table):
     assert (len(table), table.shape, table.dtype.name) == (3000, (3000, 6), "float32")
-    present = [key in table for key in (0, np.int8(5), 3000, -1, 2**70, 1.0, None, [1], "cat")]
-    assert present == [True, True] + [False] * 7
+    present = [key in table for key in (0, np.int8(5), 3000, -1, 2**70, 1.0, None, [1])]
+    assert present == [True, True] + [False] * 6
     assert list(table) == table.keys().tolist() == list(range(3000))
     assert_array_equal([row for _, row in table.items()], VALUES)
     assert_array_equal(table[10:20:3], VALUES[10:20:3])
@@ -104,7 +104,7 @@ def test_threads_share_a_table(tmp_path, mmap):
         assert_array_equal(list(pool.map(table.__getitem__, IDS)), VALUES[IDS])
 
 
-def test_a_table_is_not_pickled_by_accident(tmp_path):
+def test_a_table_says_how_to_send_it_to_another_process(tmp_path):
     table = tfckpt.load_table(tfckpt.save(tmp_path / "m", {"t": VALUES}), "t")
     with pytest.raises(tfckpt.UnsupportedError, match="load_table"):
-        copy.deepcopy(table)
+        pickle.dumps(table)

@@ -1,5 +1,7 @@
 """Rows by word, and moving them to another vocabulary."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -124,12 +126,11 @@ def test_a_new_vocabulary_gets_the_rows_of_tensorflows_warm_start(tf, tmp_path, 
     old, new = tmp_path / "old.txt", tmp_path / "new.txt"
     old.write_text("".join(f"w{n}\n" for n in range(11)))
     new.write_text("".join(f"w{n}\n" for n in random.permutation(18)[:count]))
-    values = random.random((11, 2), "f")
+    values, blank = random.random((11, 2), "f"), partial(tf.fill, value=np.nan)
     source = tfckpt.save(tmp_path / "a/m", {"emb": values}, partitions={"emb": 3})
     with tf.Graph().as_default(), v1.Session() as session:
         table = v1.get_variable("emb", [count, 2], partitioner=v1.fixed_size_partitioner(3))
-        mean = v1.constant_initializer(np.nan)
-        info = v1.train.VocabInfo(str(new), count, 0, str(old), backup_initializer=mean)
+        info = v1.train.VocabInfo(str(new), count, 0, str(old), backup_initializer=blank)
         v1.train.warm_start(source, var_name_to_vocab_info={"emb": info})
         session.run(v1.global_variables_initializer())
         warm = session.run(tf.convert_to_tensor(table))
