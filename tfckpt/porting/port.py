@@ -12,7 +12,7 @@ from tfckpt.porting.ledger import LEFT_OUT, Plan
 from tfckpt.porting.port_report import PortReport
 from tfckpt.porting.rules.apply import apply_rules
 from tfckpt.porting.rules.parse import find_rules, read_rules
-from tfckpt.porting.to_transformers.folder import Config
+from tfckpt.porting.to_transformers.config import Config
 from tfckpt.porting.to_transformers.target import plan_transformers
 from tfckpt.porting.training_state import drop_training_state
 from tfckpt.porting.write import PortOutput

@@ -81,7 +81,7 @@ def _is_integer(value: object) -> bool:
 
 
 def _is_dimension(value: Any) -> bool:
-    return value >= -1 if _is_integer(value) else bool(re.fullmatch(r"d\d\d?", str(value)))
+    return value >= -1 if _is_integer(value) else bool(re.fullmatch(r"d-?\d\d?", str(value)))
 
 
 def _list_of(accepts: Callable[[Any], bool], least: int = 0) -> Callable[[Any], bool]:

@@ -125,7 +125,8 @@ def _transposed(weight: Weight, axes: bool | list[int]) -> Weight:
 
 
 def _reshaped(weight: Weight, sizes: list[int | str]) -> Weight:
-    dimensions = {f"d{axis}": size for axis, size in enumerate(weight.shape)}
+    rank = len(weight.shape)
+    dimensions = {f"d{axis}": weight.shape[axis] for axis in range(-rank, rank)}
     if lacking := [size for size in sizes if isinstance(size, str) and size not in dimensions]:
         raise MisfitError(f"it has no axis for {lacking[0]}")
     shape = [dimensions[size] if isinstance(size, str) else size for size in sizes]

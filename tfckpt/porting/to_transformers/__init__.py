@@ -1,5 +1,6 @@
-"""Porting BERT and GPT-2 to a folder that transformers loads.
+"""Porting to a folder that transformers loads.
 
-Start at `target.py`, which recognises the model. `bert.py` and `gpt2.py` apply the shipped rules
-and make the config and the tokenizer's files; `folder.py` is what they share.
+Start at `target.py`, which recognises the family. Each family has a file that applies its shipped
+rules, checks every shape and makes the config; BERT and its kin share `encoders.py`. `tf_model.py`
+is for transformers' own TensorFlow models, which need no rules.
 """

@@ -1,101 +1,25 @@
-"""What the models share: finding their config, and checking the result against it."""
+"""What the families share: running their rules, and checking the result against the model."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from tfckpt.porting import spelling
 from tfckpt.porting.ledger import Plan
-from tfckpt.porting.text_files import encode_json, read_json_object
+from tfckpt.porting.rules.apply import apply_rules
+from tfckpt.porting.rules.parse import shipped_rules
+from tfckpt.porting.text_files import encode_json
 from tfckpt_formats.core.boxes import Shape
-from tfckpt_formats.errors import InvalidArgumentError, UnsupportedError, option, some_of, suggest
-from tfckpt_formats.storage import Location
-
-_ACTIVATIONS = ("gelu", "gelu_new", "gelu_pytorch_tanh", "relu", "silu", "swish", "tanh", "linear")
-_TYPE_NAMES = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
+from tfckpt_formats.errors import UnsupportedError, some_of
 
 
-class Config:
-    """What the user says of a model: in its config file and, above that, in settings."""
-
-    def __init__(
-        self, folders: Sequence[Location], file: Location | None, settings: Mapping[str, Any]
-    ) -> None:
-        self._folders, self.file, self.settings = folders, file, dict(settings)
-        self._stored: dict[str, Any] = {}
-
-    def load(self, file_names: Sequence[str], aliases: Mapping[str, str]) -> None:
-        """Read the file that was named, or else the first of these that is there."""
-        self.file = self.file or self.beside(*file_names)
-        stored = read_json_object(self.file) if self.file else {}
-        self._stored, self.settings = (
-            {aliases.get(key, key): value for key, value in values.items()}
-            | {key: value for key, value in values.items() if key in aliases.values()}
-            for values in (stored, self.settings)
-        )
-
-    def beside(self, *names: str) -> Location | None:
-        places = (folder.child(name) for folder in self._folders for name in names)
-        return next((place for place in places if place.is_file()), None)
-
-    def require_known(self, keys: Sequence[str]) -> None:
-        for key in self.settings:
-            if key not in keys:
-                hint = suggest(key, keys) or f" The settings are {', '.join(keys)}."
-                raise InvalidArgumentError(f"this model has no setting {key!r}.{hint}")
-
-    def get(self, key: str, kind: type) -> Any:
-        value = self.settings.get(key, self._stored.get(key))
-        if value is None:
-            return None
-        if kind is float and type(value) is int:
-            return float(value)
-        if type(value) is not kind:
-            raise self._mistake(key, f"it must be {_TYPE_NAMES.get(kind, 'a JSON object')}.")
-        return value
-
-    def given(self, kinds: Mapping[str, type]) -> dict[str, Any]:
-        """Those of these keys that have a value. Others stay behind: a config can name code."""
-        values = {key: self.get(key, kind) for key, kind in kinds.items()}
-        return {key: value for key, value in values.items() if value is not None}
-
-    def activation(self, key: str, default: str) -> str:
-        given = self.get(key, str)
-        name = default if given is None else given.strip().lower()
-        if name not in _ACTIVATIONS:
-            raise self._mistake(key, f"it must be one of {', '.join(_ACTIVATIONS)}.")
-        return name
-
-    def require_agrees(self, measured: Mapping[str, int]) -> None:
-        for key, size in measured.items():
-            if self.get(key, int) not in (None, size):
-                override = spelling.setting(key, str(size))
-                advice = f"If this is the right config all the same, add {override}."
-                cause = f"the checkpoint's tensors make it {size}."
-                raise self._mistake(key, cause if key in self.settings else f"{cause} {advice}")
-
-    def head_count(self, key: str, width: int, path: str, usual_file: str) -> int:
-        heads: int | None = self.get(key, int)
-        if heads is None:
-            lack = f"{self.file} has no {key}" if self.file else f"no {usual_file} lies beside it"
-            usual = f" (the published models of this width have {width // 64})"
-            raise InvalidArgumentError(
-                f"{path}: shapes cannot tell the number of attention heads, and {lack}. Name the "
-                f"file with {spelling.named('config')}, or give {spelling.setting(key, 'N')}"
-                f"{'' if width % 64 else usual}."
-            )
-        if heads < 1 or width % heads:
-            raise self._mistake(key, f"it must divide the model's width, {width}.")
-        return heads
-
-    def _mistake(self, key: str, cause: str) -> InvalidArgumentError:
-        origin = option("--set", "settings") if key in self.settings else self.file
-        value = self.settings.get(key, self._stored.get(key))
-        return InvalidArgumentError(f"{origin}: {key} is {value!r}, but {cause}")
-
-
-def unscoped(plan: Plan, scope: str) -> dict[str, str]:
-    return {key: key.removeprefix(scope) for key in plan.checkpoint.tensors}
+def apply_shipped(family: str, plan: Plan, names: Mapping[str, str]) -> None:
+    """Any rule may find nothing here: `require_exactly` then says what the model lacks."""
+    rules = shipped_rules(family)
+    optional = [replace(rule, optional=True) for rule in rules.rules]
+    apply_rules(replace(rules, rules=optional), plan, names)
+    plan.require_complete(way_out())
 
 
 def way_out() -> str:
@@ -108,6 +32,10 @@ def matrix_shape(plan: Plan, name: str) -> Shape:
     if name not in plan.ported or len(plan.ported[name].shape) != 2:
         raise UnsupportedError(f"{plan.checkpoint.path}: it has no matrix to become {name!r}")
     return plan.ported[name].shape
+
+
+def rows(plan: Plan, module: str) -> int:
+    return matrix_shape(plan, f"{module}.weight")[0]
 
 
 def block_count(plan: Plan, prefix: str) -> int:
@@ -139,16 +67,6 @@ def require_exactly(plan: Plan, expected: Mapping[str, Shape], architecture: str
                 f"{start}: {some_of(weight.keys)} gives {weight.tensor.dtype} {list(weight.shape)} "
                 f"for {name!r}, where floats of shape {list(expected[name])} belong."
             )
-
-
-def require_tokens_fit(plan: Plan, file: Location, tokens: int, rows: int) -> None:
-    if tokens > rows:
-        raise InvalidArgumentError(
-            f"{file}: it has {tokens:,} tokens, but the checkpoint has embeddings for {rows:,}. "
-            "Put this model's own vocabulary there, or move this one away."
-        )
-    if tokens < rows:
-        plan.note(f"{file} has {tokens:,} tokens for {rows:,} embeddings. Check that it is right.")
 
 
 def add_config(plan: Plan, architecture: str, auto_class: str, values: dict[str, Any]) -> None:

@@ -1,14 +1,11 @@
 """OpenAI's original GPT-2."""
 
-from tfckpt.porting.ledger import Plan
-from tfckpt.porting.rules.apply import apply_rules
-from tfckpt.porting.rules.parse import shipped_rules
-from tfckpt.porting.text_files import encode_json, encode_lines, read_json_object, read_lines
-from tfckpt.porting.to_transformers import folder
-from tfckpt.porting.to_transformers.folder import Config
-from tfckpt_formats.core.boxes import Shape
+from collections.abc import Mapping
 
-LANDMARK = "model/wte"
+from tfckpt.porting.ledger import Plan
+from tfckpt.porting.to_transformers import folder, vocabularies
+from tfckpt.porting.to_transformers.config import Config
+from tfckpt_formats.core.boxes import Shape
 
 _ARCHITECTURE = "GPT2LMHeadModel"
 _ALIASES = {"n_vocab": "vocab_size", "n_ctx": "n_positions", "num_attention_heads": "n_head"}
@@ -24,17 +21,17 @@ _CARRIED = {
 _END_OF_TEXT, _END_OF_TEXT_ID = "<|endoftext|>", 50256
 
 
-def port(plan: Plan, config: Config, scope: str) -> None:
+def port(plan: Plan, config: Config, names: Mapping[str, str]) -> None:
     config.load(("hparams.json", "config.json"), _ALIASES)
-    if any(key.startswith(f"{scope}model/") for key in plan.waiting):
-        apply_rules(shipped_rules("gpt2"), plan, folder.unscoped(plan, scope))
-    plan.require_complete(folder.way_out())
+    folder.apply_shipped("gpt2", plan, names)
     sizes = _measure(plan)
     config.require_known(["n_head", "activation_function", *_CARRIED, *sizes])
     folder.require_exactly(plan, _shapes(sizes), _ARCHITECTURE)
     config.require_agrees(sizes)
     heads = config.head_count("n_head", sizes["n_embd"], plan.checkpoint.path, "hparams.json")
-    end = _add_tokenizer(plan, config, sizes)
+    ids = vocabularies.add_byte_pairs(plan, config, sizes["vocab_size"], sizes["n_positions"])
+    usual_end = _END_OF_TEXT_ID if sizes["vocab_size"] > _END_OF_TEXT_ID else None
+    end = usual_end if ids is None else ids.get(_END_OF_TEXT)
     values = {"model_type": "gpt2", **sizes, "n_head": heads}
     values["activation_function"] = config.activation("activation_function", "gelu_new")
     values |= {"layer_norm_epsilon": 1e-5, "bos_token_id": end, "eos_token_id": end}
@@ -72,23 +69,3 @@ def _shapes(sizes: dict[str, int]) -> dict[str, Shape]:
         "transformer.wte.weight": (sizes["vocab_size"], width),
         "transformer.wpe.weight": (sizes["n_positions"], width),
     }
-
-
-def _add_tokenizer(plan: Plan, config: Config, sizes: dict[str, int]) -> object:
-    """Add the tokenizer's files if they are there, and return the id that ends a text."""
-    words = config.beside("encoder.json", "vocab.json")
-    merges = config.beside("vocab.bpe", "merges.txt")
-    if words is None or merges is None:
-        lacking = "vocab.bpe" if words else "encoder.json"
-        plan.note(
-            f"No {lacking} lies beside the checkpoint or its config, so there is no tokenizer."
-        )
-        return _END_OF_TEXT_ID if sizes["vocab_size"] > _END_OF_TEXT_ID else None
-    ids = read_json_object(words)
-    folder.require_tokens_fit(plan, words, len(ids), sizes["vocab_size"])
-    plan.files["vocab.json"] = encode_json(ids)
-    plan.files["merges.txt"] = encode_lines(list(filter(None, read_lines(merges))))
-    plan.files["tokenizer_config.json"] = encode_json(
-        {"tokenizer_class": "GPT2Tokenizer", "model_max_length": sizes["n_positions"]}
-    )
-    return ids.get(_END_OF_TEXT)

@@ -23,13 +23,20 @@ SIZES = {
     **dict.fromkeys(["encoder_layers", "decoder_layers", "num_decoder_layers"], 1),
     **dict.fromkeys(["max_position_embeddings", "n_positions"], 16),
     **dict.fromkeys(["embedding_size", "d_kv", "d_head", "projection_dim", "patch_size"], 4),
-    **{"vocab_size": 20, "image_size": 16, "pooler_hidden_size": 8, "num_key_value_heads": 1},
+    "vocab_size": 20,
+    "image_size": 16,
+    "pooler_hidden_size": 8,
+    "num_key_value_heads": 1,
 }
 IDS = {"pad_token_id": 1, "bos_token_id": 0, "eos_token_id": 2, "decoder_start_token_id": 2}
 STAGES = {"hidden_sizes": [8, 8], "depths": [1, 1]}
 SOUND = {
-    **{"conv_dim": [4, 4], "conv_stride": [2, 2], "conv_kernel": [4, 3]},
-    **{"num_conv_pos_embeddings": 4, "num_conv_pos_embedding_groups": 2, "classifier_proj_size": 8},
+    "conv_dim": [4, 4],
+    "conv_stride": [2, 2],
+    "conv_kernel": [4, 3],
+    "num_conv_pos_embeddings": 4,
+    "num_conv_pos_embedding_groups": 2,
+    "classifier_proj_size": 8,
 }
 # What each model type needs besides.
 TINY = {
@@ -45,15 +52,19 @@ TINY = {
     "convbert": {"conv_kernel_size": 3},
     "deberta": {"relative_attention": True, "pos_att_type": ["c2p", "p2c"]},
     "deberta-v2": {
-        **{"relative_attention": True, "pos_att_type": ["c2p", "p2c"], "conv_kernel_size": 3},
-        **{"norm_rel_ebd": "layer_norm", "position_buckets": 8},
+        "relative_attention": True,
+        "pos_att_type": ["c2p", "p2c"],
+        "conv_kernel_size": 3,
+        "norm_rel_ebd": "layer_norm",
+        "position_buckets": 8,
     },
     "esm": {"position_embedding_type": "rotary", "mask_token_id": 3},
     "funnel": {"block_sizes": [1, 1]},
     "gptj": {"rotary_dim": 2},
     "layoutlm": {"max_2d_position_embeddings": 8},
     "led": {
-        **{"attention_window": 2, "max_encoder_position_embeddings": 16},
+        "attention_window": 2,
+        "max_encoder_position_embeddings": 16,
         "max_decoder_position_embeddings": 16,
     },
     "longformer": {"attention_window": 2},
@@ -66,18 +77,25 @@ TINY = {
     "resnet": STAGES,
     "cvt": {"embed_dim": [4, 4, 8], "num_heads": [1, 1, 2], "depth": [1, 1, 1]},
     "mobilevit": {
-        **{"hidden_sizes": [8, 8, 8], "neck_hidden_sizes": [8] * 7, "image_size": 64},
-        **{"patch_size": 2, "aspp_out_channels": 8},
+        "hidden_sizes": [8, 8, 8],
+        "neck_hidden_sizes": [8] * 7,
+        "image_size": 64,
+        "patch_size": 2,
+        "aspp_out_channels": 8,
     },
     "segformer": {
         **STAGES,
-        **{"num_encoder_blocks": 2, "num_attention_heads": [1, 2], "decoder_hidden_size": 8},
+        "num_encoder_blocks": 2,
+        "num_attention_heads": [1, 2],
+        "decoder_hidden_size": 8,
     },
     "swin": {"depths": [1, 1], "num_heads": [1, 2], "window_size": 2},
     "hubert": SOUND,
     "wav2vec2": SOUND,
     "whisper": {
-        **{"num_mel_bins": 8, "max_source_positions": 4, "max_target_positions": 16},
+        "num_mel_bins": 8,
+        "max_source_positions": 4,
+        "max_target_positions": 16,
         "begin_suppress_tokens": None,
     },
 }
