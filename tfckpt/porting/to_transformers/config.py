@@ -43,7 +43,7 @@ class Config:
             names = [name for name in names if name[0] != "." and folder.child(name).is_file()]
             if names[1:]:
                 raise InvalidArgumentError(
-                    f"{folder}: the vocabulary may be any of {some_of(names)}. Leave only one there."
+                    f"{folder}: the vocabulary may be any of {some_of(names)}. Keep only one."
                 )
             if names:
                 return folder.child(names[0])

@@ -2,8 +2,8 @@
 
 Their variables spell PyTorch's names, under a scope that is named for the class:
 
-    tf_bert_model/bert/encoder/layer_._0/output/dense/kernel  bert.encoder.layer.0.output.dense.weight
-    tf_bert_for_masked_lm/mlm___cls/predictions/bias          cls.predictions.bias
+    tf_vit_model/vit/encoder/layer_._0/output/dense/kernel  vit.encoder.layer.0.output.dense.weight
+    tf_bert_for_masked_lm/mlm___cls/predictions/bias        cls.predictions.bias
 
 So one rule serves every architecture, and `tf_model_types.py` has the exceptions.
 """
@@ -19,7 +19,8 @@ from tfckpt.porting.ledger import Plan, Weight
 from tfckpt.porting.text_files import encode_json, read_json_object
 from tfckpt.porting.to_transformers import folder
 from tfckpt.porting.to_transformers.config import Config
-from tfckpt.porting.to_transformers.tf_model_types import MODEL_TYPES, ModelType
+from tfckpt.porting.to_transformers.tf_model_types import MODEL_TYPES, UNEQUAL_CLASSES, ModelType
+from tfckpt_formats.dtypes import as_dtype
 from tfckpt_formats.errors import InvalidArgumentError, MissingFileError, UnsupportedError, some_of
 from tfckpt_formats.limits import MAX_HEADER_BYTES
 
@@ -129,12 +130,13 @@ def _take_variables(plan: Plan, names: Mapping[str, str], model_type: ModelType)
             rank = len(weight.shape)
             weight = weight.transposed(*[*range(rank)][:-3:-1], *range(rank - 2))
         name, weight = model_type.mend(".".join([*modules, _LEAVES.get(leaf, leaf)]), weight)
-        if name is None:
-            plan.drop([key], "PyTorch's model computes it")
-        elif name in plan.ported and _are_equal(plan.ported[name], weight):
+        if name in plan.ported and _are_equal(plan.ported[name], weight):
             plan.drop([key], "stored more than once")
         else:
             plan.add(name, weight)
+        if leaf == "moving_mean":
+            counter = ".".join([*modules, "num_batches_tracked"])
+            plan.ported[counter] = Weight.filled(as_dtype("int64"), (), 0)
     return scopes - {None}
 
 
@@ -143,15 +145,21 @@ def _are_equal(one: Weight, other: Weight) -> bool:
 
 
 def _architecture(plan: Plan, config: Config, scopes: set[str]) -> str:
+    wish = spelling.setting("architectures", '"CLASS"')
     listed = config.stored.get("architectures")
     name = config.architecture() or (listed[0] if isinstance(listed, list) and listed else None)
     if not isinstance(name, str) or not re.fullmatch(r"[A-Z]\w+", name, re.ASCII):
-        wish = spelling.setting("architectures", '"CLASS"')
         raise InvalidArgumentError(
             f"{config.file}: it names no class in architectures. The weights are those of "
             f"{some_of(scopes)}; name PyTorch's class with {wish}."
         )
     name = name.removeprefix("TF")
+    if name in UNEQUAL_CLASSES:
+        raise UnsupportedError(
+            f"{plan.checkpoint.path}: {name} computes something else in PyTorch than it did in "
+            "TensorFlow. To port the rest without its head, name another class with "
+            f"{wish}."
+        )
     savers = {re.sub(r"_\d+$|_", "", scope) for scope in scopes}
     if savers != {f"tf{name.lower()}"}:
         plan.note(

@@ -7,7 +7,9 @@ writes every class of every model type in `TINY`.
 """
 
 import inspect
+import re
 import sys
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -38,17 +40,31 @@ SOUND = {
     "num_conv_pos_embedding_groups": 2,
     "classifier_proj_size": 8,
 }
+PLAIN = (
+    "albert bart bert blenderbot blenderbot-small camembert clip ctrl deit distilbert electra gpt2 "
+    "marian mbart mistral mpnet mt5 pegasus roberta roberta-prelayernorm roformer t5 tapas vit "
+    "xlm-roberta xlnet"
+)
 # What each model type needs besides.
 TINY = {
-    **dict.fromkeys(["albert", "bert", "camembert", "distilbert", "electra", "mpnet"], {}),
-    **dict.fromkeys(["roberta", "roberta-prelayernorm", "roformer", "xlm-roberta"], {}),
-    **dict.fromkeys(["ctrl", "gpt2", "mistral", "openai-gpt", "xglm"], {}),
-    **dict.fromkeys(["flaubert", "xlm", "xlnet", "deit", "vit", "data2vec-vision"], {}),
-    **dict.fromkeys(["bart", "blenderbot", "blenderbot-small", "marian", "mbart", "pegasus"], {}),
-    "t5": {},
-    "mt5": {},
-    "clip": {},
-    "dpr": {},
+    **{model_type: {} for model_type in PLAIN.split()},
+    "flaubert": {"initializer_range": 0.02, "pad_index": 1},
+    "xlm": {"initializer_range": 0.02, "pad_index": 1},
+    "xglm": {"attention_heads": 2},
+    "data2vec-vision": {
+        "num_hidden_layers": 4,
+        "out_indices": [1, 2, 3, 4],
+        "pool_scales": [1, 2],
+        "auxiliary_channels": 4,
+        "use_relative_position_bias": True,
+    },
+    "swiftformer": {"depths": [2, 2], "embed_dims": [4, 8], "downsamples": [True, True]},
+    "speech_to_text": {
+        "input_feat_per_channel": 8,
+        "conv_channels": 8,
+        "max_source_positions": 16,
+        "max_target_positions": 16,
+    },
     "convbert": {"conv_kernel_size": 3},
     "deberta": {"relative_attention": True, "pos_att_type": ["c2p", "p2c"]},
     "deberta-v2": {
@@ -63,11 +79,11 @@ TINY = {
     "gptj": {"rotary_dim": 2},
     "layoutlm": {"max_2d_position_embeddings": 8},
     "led": {
-        "attention_window": 2,
+        "attention_window": 4,
         "max_encoder_position_embeddings": 16,
         "max_decoder_position_embeddings": 16,
     },
-    "longformer": {"attention_window": 2},
+    "longformer": {"attention_window": 4},
     "mobilebert": {"intra_bottleneck_size": 4, "num_feedforward_networks": 2},
     "opt": {"word_embed_proj_dim": 4},
     "rembert": {"input_embedding_size": 4, "output_embedding_size": 6},
@@ -75,7 +91,7 @@ TINY = {
     "convnextv2": STAGES | {"num_stages": 2},
     "regnet": STAGES | {"groups_width": 4},
     "resnet": STAGES,
-    "cvt": {"embed_dim": [4, 4, 8], "num_heads": [1, 1, 2], "depth": [1, 1, 1]},
+    "cvt": {"image_size": 16, "embed_dim": [4, 4, 8], "num_heads": [1, 1, 2], "depth": [1, 1, 1]},
     "mobilevit": {
         "hidden_sizes": [8, 8, 8],
         "neck_hidden_sizes": [8] * 7,
@@ -88,6 +104,7 @@ TINY = {
         "num_encoder_blocks": 2,
         "num_attention_heads": [1, 2],
         "decoder_hidden_size": 8,
+        "sr_ratios": [2, 1],
     },
     "swin": {"depths": [1, 1], "num_heads": [1, 2], "window_size": 2},
     "hubert": SOUND,
@@ -99,6 +116,7 @@ TINY = {
         "begin_suppress_tokens": None,
     },
 }
+SINUSOIDAL = ("marian", "pegasus", "roformer", "speech_to_text", "xglm")
 
 
 def tiny_config(transformers, model_type):
@@ -120,13 +138,13 @@ def inputs_for(model, generator):
     config, takes = model.config, inspect.signature(model.call).parameters
     side = getattr(config, "image_size", 16)
     inputs = {
-        "input_ids": ids(2, 3, 6) if "MultipleChoice" in type(model).__name__ else ids(2, 6),
-        "decoder_input_ids": ids(2, 5),
+        "input_ids": ids(2, 3, 8) if "MultipleChoice" in type(model).__name__ else ids(2, 8),
+        "decoder_input_ids": ids(2, 8),
         "pixel_values": floats(2, 3, side, side),
         "input_values": floats(2, 64),
         "input_features": floats(2, 8, 8),
     }
-    inputs["input_ids"][..., -1] = IDS["eos_token_id"]
+    inputs["input_ids"][..., [2, 3, -1]] = IDS["eos_token_id"]  # As around a question.
     return {name: value for name, value in inputs.items() if name in takes}
 
 
@@ -138,7 +156,8 @@ def write(model_class, config, folder):
         computed = "embed_positions" in weight.name and config.model_type in SINUSOIDAL
         if weight.dtype.is_floating and "inv_freq" not in weight.name and not computed:
             low = 0.2 if "variance" in weight.name or "gamma" in weight.name else -0.7
-            weight.assign(generator.uniform(low, 0.7, weight.shape))
+            by_name = np.random.default_rng(zlib.crc32(weight.name.encode()))  # Ties share one.
+            weight.assign(by_name.uniform(low, 0.7, weight.shape))
     outputs = {
         f"out_{name}": value.numpy()
         for name, value in model(**inputs).items()
@@ -148,9 +167,6 @@ def write(model_class, config, folder):
     np.savez(folder / "run.npz", **inputs, **outputs)
 
 
-SINUSOIDAL = ("marian", "pegasus", "roformer", "xglm")
-
-
 def main(folder, *wanted):
     import transformers
     from transformers.models.auto.configuration_auto import model_type_to_module_name
@@ -158,9 +174,9 @@ def main(folder, *wanted):
     for model_type in TINY:
         module = getattr(transformers.models, model_type_to_module_name(model_type))
         for name in dir(module):
-            is_model = name.startswith("TF") and not name.endswith("Layer")
+            is_model = re.fullmatch(r"TF\w+(Model|For[A-Z]\w+)", name)
             chosen = not wanted or model_type in wanted or name[2:] in wanted
-            if is_model and chosen and "pretrained" not in name.lower():
+            if is_model and chosen and not re.search("(?i)pretrained|CLIP(Text|Vision)", name):
                 try:
                     config = tiny_config(transformers, model_type)
                     write(getattr(module, name), config, Path(folder, name[2:]))
