@@ -1,5 +1,7 @@
 """BERT and GPT-2 as their authors wrote them in TF1, and what the porting tests share."""
 
+import re
+
 import numpy as np
 
 WORDS, WIDTH, HEADS, DEPTH, INNER, POSITIONS = 24, 12, 3, 2, 20, 9
@@ -21,7 +23,7 @@ def run_and_save(tf, prefix, build, *, meta=False):
         values = {}
         for variable in tf1.global_variables():
             if variable.dtype.is_floating:
-                low = 0.05 if "variance" in variable.name else -0.5
+                low = 0.05 if re.search("variance|Squeeze_1", variable.name) else -0.5
                 value = generator.uniform(low, 0.5, variable.shape)
                 values[variable.initializer.inputs[1]] = value
         session.run(tf1.global_variables_initializer(), values)

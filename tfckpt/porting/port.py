@@ -206,7 +206,7 @@ def _plan_layers(
     if to == "torch":
         from tfckpt.porting.to_torch.target import plan_torch
 
-        plan_torch(plan, layers_of(plan, prefix), settings)
+        plan_torch(plan, layers_of(plan, prefix, settings))
         return
     from tfckpt.porting.to_keras.target import plan_keras
     from tfckpt.porting.to_keras_model.target import plan_described_weights, plan_whole_model

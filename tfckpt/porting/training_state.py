@@ -13,15 +13,21 @@ from tfckpt_formats.core.stored_tensor import StoredTensor
 from tfckpt_formats.errors import MissingTensorError, option
 
 _COUNTER = re.compile(
-    r"(global_step|save_counter|(good|bad)_steps|(current_)?loss_scale|learning_rate)(_\d+)?"
+    r"((global|train(ing)?)_step|save_counter|(good|bad)_steps|(current_)?loss_scale"
+    r"|learning_rate)(_\d+)?"
 )
 _WHOLE_COUNTERS = ("step", "epoch")  # As floats, these may be learned.
 _AVERAGE = re.compile(rf"({EMA_SUFFIX}|/moving_mean)/(biased|local_step)$|{EMA_SUFFIX}$")
 _RANDOM_STATE = re.compile(r"(^|/)(seed_generator_state|StateVar)$")
+_PART_OF_MEAN = re.compile(r"((?:.*/)?)(?:total|count)((?:_\d+)?)")
+_METRIC = re.compile(
+    r"(^|/)(true|false)_(positives|negatives)(_\d+)?$|^_?(compile_)?metrics/(.*/)?vars/\d+$"
+)
 _TALLIES = {"total", "true_positives", "false_positives", "true_negatives", "false_negatives"}
 
 
-def drop_training_state(plan: Plan, use_ema: bool) -> None:
+def drop_training_state(plan: Plan, use_ema: bool, *, keep_statistics: bool = False) -> None:
+    """`keep_statistics` is for targets that find the batch norm of such a moving average."""
     checkpoint = plan.checkpoint
     _settle_averages(plan, use_ema)
     state, variables = optimizer_keys(checkpoint), variable_names(checkpoint)
@@ -31,7 +37,9 @@ def drop_training_state(plan: Plan, use_ema: bool) -> None:
             plan.drop([key], "TensorFlow's bookkeeping")
         elif _is_counter(tensor):
             plan.drop([key], "training counters")
-        elif _AVERAGE.search(key):
+        elif _is_metric(checkpoint, key):
+            plan.drop([key], "metrics")
+        elif _AVERAGE.search(key) and not (keep_statistics and _is_statistic(tensor)):
             plan.drop([key], "moving averages")
         elif _RANDOM_STATE.search(variables.get(key, key)):
             plan.drop([key], "random generators' state")
@@ -43,6 +51,19 @@ def _is_counter(tensor: StoredTensor) -> bool:
     name = tensor.name.removesuffix(VARIABLE_VALUE).rpartition("/")[2]
     counts = _COUNTER.fullmatch(name) or (name in _WHOLE_COUNTERS and tensor.dtype.is_integer)
     return bool(counts) and not tensor.shape
+
+
+def _is_metric(checkpoint: Checkpoint, key: str) -> bool:
+    """By its name, where no object graph tells."""
+    if mean := _PART_OF_MEAN.fullmatch(key):
+        parts = (checkpoint.tensors.get(mean.expand(rf"\1{part}\2")) for part in ("total", "count"))
+        return all(part and not part.shape for part in parts)
+    return bool(_METRIC.search(key))
+
+
+def _is_statistic(tensor: StoredTensor) -> bool:
+    """Hand-written batch normalization averages the batch's moments, which are no variables."""
+    return tensor.name.endswith(EMA_SUFFIX) and bool(tensor.shape)
 
 
 def _settle_averages(plan: Plan, use_ema: bool) -> None:

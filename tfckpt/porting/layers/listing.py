@@ -49,11 +49,11 @@ def _flattened(
     if layer.weights:
         yield replace(layer, name=path, config=config, members=[], attributes={})
     for name, member in _named_members(layer):
-        yield from _flattened(member, _joined(path, name), {}, seen)
+        yield from _flattened(member, joined(path, name), {}, seen)
     for edge, inner in layer.attributes.items():
         only_wraps = edge == "layer" and not layer.weights  # As TimeDistributed does.
         inherited = config if edge in _WRAPPING or layer.is_container else {}
-        yield from _flattened(inner, path if only_wraps else _joined(path, edge), inherited, seen)
+        yield from _flattened(inner, path if only_wraps else joined(path, edge), inherited, seen)
 
 
 def _named_members(model: Layer) -> list[tuple[str, Layer]]:
@@ -78,15 +78,20 @@ def _named_members(model: Layer) -> list[tuple[str, Layer]]:
     return named
 
 
-def _joined(path: str, name: str) -> str:
+def joined(path: str, name: str) -> str:
     return "/".join(filter(None, (path, name)))
+
+
+def dotted(path: str) -> str:
+    """A layer's name as settings and PyTorch spell it."""
+    return path.replace("/", ".")
 
 
 def layers_by_scope(plan: Plan, without: list[Weight]) -> list[Layer]:
     """A layer for each scope of variable names: `dense/kernel` and `dense/bias` make `dense`."""
     placed, variables = {weight.keys for weight in without}, variable_names(plan.checkpoint)
     layers: dict[str, Layer] = {}
-    for key in sorted(plan.waiting, key=_natural_order):
+    for key in sorted(plan.waiting, key=natural_order):
         weight = plan.waiting[key]
         if weight.keys not in placed:
             scope, role = _scope_and_role(variables.get(key, key), weight)
@@ -100,7 +105,7 @@ def layers_by_scope(plan: Plan, without: list[Weight]) -> list[Layer]:
     return list(layers.values())
 
 
-def _natural_order(name: str) -> list[tuple[int, str]]:
+def natural_order(name: str) -> list[tuple[int, str]]:
     parts = enumerate(re.split(r"(\d+)", name))
     return [(len(part) if place % 2 else 0, part) for place, part in parts]
 
@@ -112,7 +117,7 @@ def _scope_and_role(name: str, weight: Weight) -> tuple[str, str]:
         name = re.sub(r"^(?:model_weights/)?(?:(.+?)/(?=(?:[^/]+/)?\1/))?", "", name[:-2])
     name = name.removesuffix("/Variable")  # An unnamed variable in a name scope.
     for ending, role in _OLD_RNN_ROLES.items():
-        if name.endswith(f"Cell/{ending}"):
+        if re.search(f"(Cell|/Gates|/Candidate)/{ending}$", name):
             return name.removesuffix(f"/{ending}"), role
     scope, _, role = name.rpartition("/")
     if len(weight.shape) == 2 and _TABLE.fullmatch(role):

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import takewhile
-from typing import Any
+from typing import Any, NamedTuple
 
 from tfckpt.names.optimizer_state import optimizer_nodes
 from tfckpt.porting.ledger import Plan, Weight
@@ -27,6 +27,11 @@ _KERAS_3 = {"_operations", "_kernel", "_embeddings"}
 _PUBLIC = re.compile(r"^_(?=(kernel|embeddings|(query|key|value|output)_dense)$)")
 
 
+class Doubt(NamedTuple):
+    reason: str
+    other_kind: str  # What it most likely is if the guess is wrong.
+
+
 @dataclass(eq=False)
 class Layer:
     """A layer, a model, or a list or dict of them. One that is shared has several parents."""
@@ -43,6 +48,13 @@ class Layer:
     may_be_depthwise: bool = False  # Keras 3 calls a depthwise kernel `kernel`, like any other.
     scope: list[str] = field(default_factory=list)  # What its variables' names start with.
     node: int | None = None  # Its place in the object graph.
+    # The rest is filled in by `layers_of`.
+    kind: str = ""  # One of `kinds.KINDS`. Its weights then have that kind's roles.
+    doubt: Doubt | None = None  # Set if the kind is a guess.
+    refusal: str = ""  # Why it has no kind.
+    stored: dict[str, Weight] = field(default_factory=dict)  # Its variables as they are, by path.
+    shown: dict[str, Any] = field(default_factory=dict)  # The settings that a graph has proved.
+    notes: list[str] = field(default_factory=list)  # What holds in any framework.
 
     def parts(self) -> list[Layer]:
         return [*self.members, *self.attributes.values()]

@@ -58,7 +58,7 @@ def conv(layer: Layer) -> Module:
 
 
 def depthwise_conv(layer: Layer) -> Module:
-    role = "depthwise_kernel" if "depthwise_kernel" in layer.weights else "kernel"
+    role = "depthwise_kernel"
     *size, inputs, multiplier = shape = shape_of(layer, role, 3, 4)
     outputs, rank = inputs * multiplier, len(size)
     require_weights(layer, {role: shape}, {"bias": (outputs,)})
@@ -93,6 +93,9 @@ def _forward(
     geometry, notes, padding = _geometry(layer, size), [], None
     if geometry.padding is None:
         notes.append(_NOT_STORED)
+    elif geometry.padding == "explicit":
+        amounts = tuple(amount for pair in layer.config.get("pixels", ())[::-1] for amount in pair)
+        notes.append(f"first pad the input: F.pad(x, {amounts}).")
     elif geometry.padding == "causal" and max(size) > 1:
         notes.append(f"first pad the input: F.pad(x, ({geometry.spans[0] - 1}, 0)).")
     elif geometry.padding == "same" and max(geometry.strides) == 1:
@@ -112,10 +115,15 @@ def _forward(
     return made, notes + activation_notes(layer)
 
 
-def _strided_padding(layer: Layer, geometry: _Geometry) -> str:
+def _input_size(layer: Layer, rank: int) -> list[int]:
+    """Empty if it is not known."""
     shape = numbers(layer, "input_shape")
     lengths = shape[2:] if layer.config.get("data_format") == "channels_first" else shape[1:-1]
-    if len(lengths) == len(geometry.size) and all(lengths):
+    return lengths if len(lengths) == rank and all(lengths) else []
+
+
+def _strided_padding(layer: Layer, geometry: _Geometry) -> str:
+    if lengths := _input_size(layer, len(geometry.size)):
         inputs = f"of size {tuple(lengths)}"
     else:
         lengths, inputs = list(geometry.strides), "whose size is a multiple of the stride"
@@ -131,6 +139,10 @@ def conv_transpose(layer: Layer) -> Module:
     require_weights(layer, {"kernel": shape}, {"bias": (outputs,)})
     geometry, rank = _geometry(layer, tuple(size)), len(size)
     excess = [span - stride for span, stride in zip(geometry.spans, geometry.strides, strict=True)]
+    given, wanted = _input_size(layer, rank), numbers(layer, "output_size")
+    if given and len(wanted) == rank and all(wanted):  # A graph may ask for several sizes.
+        sizes = zip(excess, given, geometry.strides, wanted, strict=True)
+        excess = [pixels + length * stride - goal for pixels, length, stride, goal in sizes]
     grown, notes = tuple(max(-pixels, 0) for pixels in excess), []
     if geometry.padding is None:
         notes.append(_NOT_STORED)

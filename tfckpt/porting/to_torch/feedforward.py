@@ -3,6 +3,8 @@
 import re
 from math import prod
 
+from tfckpt.porting.layers.flattening import channels_first, flattened_parts
+from tfckpt.porting.layers.settings import advice
 from tfckpt.porting.layers.tree import Layer
 from tfckpt.porting.ledger import Weight
 from tfckpt.porting.to_torch.modules import (
@@ -33,13 +35,17 @@ def dense(layer: Layer) -> Module:
     inputs, outputs = (columns, rows) if is_transposed else (rows, columns)
     require_weights(layer, {"kernel": kernel.shape}, {"bias": (outputs,)})
     weight = kernel if is_transposed else kernel.transposed()
-    if channels := setting(layer, "flattened_channels", int):
-        if channels < 1 or inputs % channels:
-            raise NoEquivalentError(f"its {inputs} inputs are not pixels of {channels} channels")
-        by_pixel = weight.reshaped(outputs, inputs // channels, channels)
-        weight = by_pixel.transposed(0, 2, 1).reshaped(outputs, inputs)
+    parts, notes = flattened_parts(layer, inputs), activation_notes(layer)
+    if any(features % channels for features, channels in parts):
+        raise NoEquivalentError(f"its {inputs} inputs are not pixels of {parts[0][1]} channels")
+    reordered = channels_first(weight, parts)
+    if reordered is not weight:
+        notes.append(
+            "its inputs were reordered, so flatten with the channels first, as torch.flatten does "
+            f"after a convolution. {advice('flattened_channels', 1, layer)} keeps them last."
+        )
     made = call("Linear", inputs, outputs, bias=bias_option(layer))
-    return Module(made, {"weight": weight} | bias_of(layer), activation_notes(layer))
+    return Module(made, {"weight": reordered} | bias_of(layer), notes)
 
 
 def embedding(layer: Layer) -> Module:
@@ -52,14 +58,19 @@ def embedding(layer: Layer) -> Module:
 
 
 def batch_norm(layer: Layer) -> Module:
-    shape = shape_of(layer, "moving_variance", 1)
-    statistics = dict.fromkeys(("moving_mean", "moving_variance"), shape)
-    require_weights(layer, statistics, dict.fromkeys(("gamma", "beta"), shape))
-    tensors = _affine(layer, shape) | {
-        "running_mean": layer.weights["moving_mean"],
-        "running_var": layer.weights["moving_variance"],
-        "num_batches_tracked": Weight.filled(dtypes.int64, (), 0),
-    }
+    has_statistics = not layer.weights.keys() <= {"gamma", "beta"}
+    if has_statistics:
+        shape = shape_of(layer, "moving_variance", 1)
+        statistics = dict.fromkeys(("moving_mean", "moving_variance"), shape)
+        require_weights(layer, statistics, dict.fromkeys(("gamma", "beta"), shape))
+        tensors = _affine(layer, shape) | {
+            "running_mean": layer.weights["moving_mean"],
+            "running_var": layer.weights["moving_variance"],
+            "num_batches_tracked": Weight.filled(dtypes.int64, (), 0),
+        }
+    else:
+        shape = _norm_shape(layer)
+        tensors = _affine(layer, shape)
     epsilon, notes = _epsilon(layer)
     rank = len(numbers(layer, "input_shape"))
     if not rank:
@@ -67,7 +78,9 @@ def batch_norm(layer: Layer) -> Module:
     decay = setting(layer, "momentum", float)
     momentum = None if decay is None else round(1 - decay, 12)
     class_name = f"BatchNorm{max(rank - 2, 1) if rank else 2}d"
-    return Module(call(class_name, shape[0], eps=epsilon, momentum=momentum), tensors, notes)
+    tracks = None if has_statistics else False
+    made = call(class_name, shape[0], eps=epsilon, momentum=momentum, track_running_stats=tracks)
+    return Module(made, tensors, notes)
 
 
 def layer_norm(layer: Layer) -> Module:
@@ -78,6 +91,15 @@ def layer_norm(layer: Layer) -> Module:
         notes.append(f"it normalises the axes {axes}. Move them to the end first.")
     made = call("LayerNorm", shape if shape[1:] else shape[0], eps=epsilon)
     return Module(made, _affine(layer, shape), notes)
+
+
+def rms_norm(layer: Layer) -> Module:
+    role = next(iter(layer.weights))
+    shape = shape_of(layer, role, 1, 2, 3, 4)
+    require_weights(layer, {role: shape}, {})
+    epsilon, notes = _epsilon(layer)
+    made = call("RMSNorm", shape if shape[1:] else shape[0], eps=epsilon)
+    return Module(made, {"weight": layer.weights[role]}, notes)
 
 
 def group_norm(layer: Layer) -> Module:
@@ -132,11 +154,8 @@ def prelu(layer: Layer) -> Module:
 
 def attention(layer: Layer) -> Module:
     width, heads, depth = shape_of(layer, "query/kernel", 3)
-    if heads * depth != width:
-        raise NoEquivalentError(
-            f"nn.MultiheadAttention needs its {heads} heads of {depth} to add up to the width of "
-            f"its input, {width}"
-        )
+    if heads * depth != width or shape_of(layer, "output/kernel", 3) != (heads, depth, width):
+        return _projections(layer, heads, depth)
     inputs = {name: shape_of(layer, f"{name}/kernel", 3)[0] for name in _PROJECTIONS}
     kernels: dict[str, Shape] = {f"{name}/kernel": (n, heads, depth) for name, n in inputs.items()}
     biases: dict[str, Shape] = {f"{name}/bias": (heads, depth) for name in _PROJECTIONS}
@@ -170,5 +189,22 @@ def attention(layer: Layer) -> Module:
     return Module(made, tensors, ["pass (query, key, value); Keras takes (query, value, key)."])
 
 
-def parameters(layer: Layer) -> Module:
-    return Module("nn.Module()", layer.weights, ["copied as they are, for parameters of your own."])
+def _projections(layer: Layer, heads: int, depth: int) -> Module:
+    """nn.MultiheadAttention needs heads that add up to the width of its input and its output."""
+    calls, tensors = [], {}
+    for name in (*_PROJECTIONS, "output"):
+        shape = shape_of(layer, f"{name}/kernel", 3)
+        inputs = prod(shape[: 2 if name == "output" else 1])
+        outputs, bias = prod(shape) // inputs, layer.weights.get(f"{name}/bias")
+        if bias and prod(bias.shape) != outputs:
+            raise NoEquivalentError(f"its {name} has a bias that does not fit its kernel")
+        kernel = layer.weights[f"{name}/kernel"]
+        tensors[f"{name}.weight"] = kernel.reshaped(inputs, outputs).transposed()
+        if bias:
+            tensors[f"{name}.bias"] = bias.reshaped(outputs)
+        calls.append(f"{name!r}: {call('Linear', inputs, outputs, bias=None if bias else False)}")
+    note = (
+        f"nn.MultiheadAttention cannot have {heads} heads of {depth} at this width, so these are "
+        "its projections. Cut the first three into heads for F.scaled_dot_product_attention."
+    )
+    return Module(f"nn.ModuleDict({{{', '.join(calls)}}})", tensors, [note])

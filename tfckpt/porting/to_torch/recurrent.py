@@ -152,7 +152,7 @@ def tf1_lstm(layer: Layer) -> Cell:
         forget_bias = 0.0 if "cudnn_compatible" in layer.name else 1.0
         notes.append(
             f"forget_bias is not stored, and the default of {forget_bias} was added to the bias. "
-            f"For another, add {spelling.setting('forget_bias', 'N')}."
+            f"Give another as in {spelling.setting('forget_bias', '0')}."
         )
     into, new, forget, out = layer.weights["bias"].split([units] * 4)
     raised = forget._replace(tensor=layouts.plus(forget.tensor, forget_bias))

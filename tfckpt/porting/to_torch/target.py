@@ -1,21 +1,21 @@
 """From a model's layers to the modules of a state dict."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable, Iterator
 
-from tfckpt.names.globs import matcher
+from tfckpt.names.table_names import KEYS, VALUES
 from tfckpt.porting import spelling
-from tfckpt.porting.layers.listing import ROLES
+from tfckpt.porting.layers.flattening import unsettled_flattens
+from tfckpt.porting.layers.kinds import CONVOLUTIONS
+from tfckpt.porting.layers.listing import dotted
+from tfckpt.porting.layers.settings import advice
 from tfckpt.porting.layers.tree import Layer
 from tfckpt.porting.ledger import Plan
 from tfckpt.porting.to_torch import convolutions, feedforward, recurrent
-from tfckpt.porting.to_torch.composites import with_parts_joined
-from tfckpt.porting.to_torch.kinds import kind_of
 from tfckpt.porting.to_torch.modules import Module, NoEquivalentError
 from tfckpt.porting.to_torch.recurrent import Cell, Position
-from tfckpt_formats.errors import option, some_of, suggest
+from tfckpt_formats.core.stored_tensor import StoredTensor
+from tfckpt_formats.errors import some_of
 
 _PORTS: dict[str, Callable[[Layer], Module | Cell]] = {
     "dense": feedforward.dense,
@@ -27,6 +27,7 @@ _PORTS: dict[str, Callable[[Layer], Module | Cell]] = {
     "batch_norm": feedforward.batch_norm,
     "layer_norm": feedforward.layer_norm,
     "group_norm": feedforward.group_norm,
+    "rms_norm": feedforward.rms_norm,
     "prelu": feedforward.prelu,
     "attention": feedforward.attention,
     "lstm": recurrent.lstm,
@@ -34,107 +35,119 @@ _PORTS: dict[str, Callable[[Layer], Module | Cell]] = {
     "rnn": recurrent.rnn,
     "tf1_lstm": recurrent.tf1_lstm,
     "tf1_rnn": recurrent.tf1_rnn,
-    "parameter": feedforward.parameters,
 }
-_SETTINGS: dict[str, tuple[Callable[[Any], bool], str]] = {
-    "kind": (lambda value: str(value) in _PORTS, f"one of {', '.join(_PORTS)}"),
-    "flattened_channels": (lambda value: type(value) is int and value > 0, "a count"),
-    "forget_bias": (lambda value: type(value) in (int, float), "a number"),
-    "reset_after": (lambda value: type(value) is bool, "true or false"),
-    "transposed": (lambda value: type(value) is bool, "true or false"),
-}
+_MOST_ADVISED = 30
+_COPIED = "of no known layer, so copied as it is, for a parameter of your own."
 
 
-def plan_torch(plan: Plan, layers: list[Layer], settings: Mapping[str, Any]) -> None:
-    layers = with_parts_joined(layers)
-    for layer in layers:  # A custom layer's config may use the same keys in its own sense.
-        layer.config = {key: value for key, value in layer.config.items() if key != "kind"}
-    _apply_settings(layers, settings)
-    rnns: defaultdict[str, list[tuple[Position, Cell]]] = defaultdict(list)
-    made: dict[str, list[Module]] = {}  # In the model's order, with room kept for the RNNs.
+def plan_torch(plan: Plan, layers: list[Layer]) -> None:
+    ported = [(layer, _ported(plan, layer)) for layer in layers if layer.kind != "parameter"]
+    results = {layer: result for layer, result in ported if result}
+    modules = dict(_modules(results))
+    for name, module in modules.items():
+        for part, weight in module.tensors.items():
+            plan.add(f"{name}.{part}" if name else part, weight)
+        plan.modules[name] = module.call
     for layer in layers:
-        result = _ported(plan, layer)
-        if isinstance(result, Cell):
-            position = recurrent.position_of(layer.name)
-            rnns[position.rnn].append((position, result))
-            made.setdefault(position.rnn, [])
-        elif result:
-            made.setdefault(layer.name, []).append(result)
-    for path, modules in made.items():
-        joined = recurrent.joined(rnns[path]) if path in rnns else {}
-        for name, module in (*((path, module) for module in modules), *joined.items()):
-            _add(plan, _dotted(name), module)
-    plan.require_complete(_way_out())
-    _note_channels(plan)
-
-
-def _way_out() -> str:
-    kind = option("--set 'LAYER.kind=KIND'", 'settings={"LAYER.kind": KIND}')
-    return (
-        f"Leave them out with {spelling.named('exclude')}, place them with "
-        f"{spelling.named('rules')}, or say what a layer is with {kind} "
-        "(the kind `parameter` copies its tensors as they are)."
-    )
-
-
-def _dotted(path: str) -> str:
-    return path.replace("/", ".")
-
-
-def _apply_settings(layers: list[Layer], settings: Mapping[str, Any]) -> None:
-    """`LAYER.KEY` is for the layers that a glob matches, and a plain `KEY` for all."""
-    for spelled, value in settings.items():
-        glob, _, key = spelled.rpartition(".")
-        if key not in _SETTINGS:
-            hint = suggest(key, _SETTINGS) or f" The settings are {', '.join(_SETTINGS)}."
-            raise spelling.bad_setting(f"a layer has no setting {key!r}.{hint}")
-        accepts, expected = _SETTINGS[key]
-        if not accepts(value):
-            raise spelling.bad_setting(f"{spelled} is {value!r}; it must be {expected}.")
-        pattern = _dotted(glob) or "*"
-        tests = matcher(pattern), matcher(f"{pattern}.*cell*")
-        chosen = [each for each in layers if any(test(_dotted(each.name)) for test in tests)]
-        if not chosen:
-            names = [_dotted(layer.name) for layer in layers]
-            hint = suggest(pattern, names) or f" The layers are {some_of(names)}."
-            raise spelling.bad_setting(f"{glob!r} matches no layer.{hint}")
-        for layer in chosen:
-            layer.config = layer.config | {key: value}
+        if layer.kind == "parameter":
+            _copy(plan, layer)
+    refused = [layer for layer, result in ported if not result]
+    plan.require_complete(_way_out(refused))
+    _note_modules(plan, modules)
+    _note_doubts(plan, list(results))
+    _note_channels(plan, list(results))
 
 
 def _ported(plan: Plan, layer: Layer) -> Module | Cell | None:
-    roles = {ROLES.get(role, role): weight for role, weight in layer.weights.items()}
-    chosen, spellings = layer.config.get("kind"), list(layer.weights)
-    if len(roles) == len(spellings) and chosen != "parameter":
-        layer = replace(layer, weights=roles)
     try:
-        kind, doubt = (chosen, "") if chosen else kind_of(layer, spellings)
-        result = _PORTS[kind](layer)
+        if not layer.kind:
+            raise NoEquivalentError(layer.refusal or "its variables fit no layer that PyTorch has")
+        result = _PORTS[layer.kind](layer)
     except NoEquivalentError as refusal:
-        subject = f"layer {_dotted(layer.name)!r}" if layer.name else "the top level, as one layer"
-        plan.refuse(layer.weights.values(), f"{subject}: {refusal}")
+        subject = f"layer {dotted(layer.name)!r}" if layer.name else "the top level"
+        plan.refuse(layer.stored.values(), f"{subject}: {refusal}")
         return None
-    if doubt:
-        remedy = spelling.setting("LAYER.kind", "KIND")
-        result.notes.insert(0, f"taken for {kind}, but {doubt}. {remedy} settles it.")
+    result.notes += layer.notes
     return result
 
 
-def _add(plan: Plan, name: str, module: Module) -> None:
-    for part, weight in module.tensors.items():
-        plan.add(f"{name}.{part}" if name else part, weight)
-    plan.modules[name] = module.call
-    for note in module.notes:
-        plan.note(note, name)
+def _modules(results: dict[Layer, Module | Cell]) -> Iterator[tuple[str, Module]]:
+    """In the model's order. The cells of one RNN are joined, where the first of them is."""
+    rnns: defaultdict[str, list[tuple[Position, Cell]]] = defaultdict(list)
+    for layer, result in results.items():
+        if isinstance(result, Cell):
+            position = recurrent.position_of(layer.name)
+            rnns[position.rnn].append((position, result))
+    names = {dotted(layer.name) for layer, result in results.items() if isinstance(result, Module)}
+    for layer, result in results.items():
+        if isinstance(result, Module):
+            yield dotted(layer.name), result
+        elif cells := rnns.pop(recurrent.position_of(layer.name).rnn, None):
+            for name, module in recurrent.joined(cells).items():
+                yield dotted(name) + ".rnn" * (dotted(name) in names), module
 
 
-def _note_channels(plan: Plan) -> None:
-    calls = plan.modules.values()
-    if any("nn.Conv" in made for made in calls):
+def _copy(plan: Plan, layer: Layer) -> None:
+    for path, weight in layer.stored.items():
+        name, dtype = dotted(path), weight.tensor.dtype
+        if not all(each.dtype.size for each in _with_other_column(plan, weight.keys[0])):
+            plan.drop(weight.keys, "text or a table of it, which a state dict cannot hold")
+            continue
+        plan.add(name, weight)
+        options = "" if dtype.name == "float32" else f", dtype=torch.{dtype.name}"
+        holder = "Parameter" if dtype.is_floating else "Buffer"
+        plan.modules[name] = f"nn.{holder}(torch.empty({weight.shape}{options}))"
+        plan.note(_COPIED, name)
+
+
+def _with_other_column(plan: Plan, key: str) -> list[StoredTensor]:
+    """A lookup table is stored as its keys and its values."""
+    table, tensors = key.removesuffix(KEYS).removesuffix(VALUES), plan.checkpoint.tensors
+    return [tensors[each] for each in (key, table + KEYS, table + VALUES) if each in tensors]
+
+
+def _way_out(refused: list[Layer]) -> str:
+    copy = advice("kind", "parameter", *refused[:_MOST_ADVISED])
+    return (
+        f"Leave them out with {spelling.named('exclude')}, place them with "
+        f"{spelling.named('rules')}, or copy them as they are with {copy}"
+    )
+
+
+def _note_modules(plan: Plan, modules: dict[str, Module]) -> None:
+    """Names are all listed, since each of these modules needs something done."""
+    subjects = defaultdict(list)
+    for name, module in modules.items():
+        for note in dict.fromkeys(module.notes):
+            subjects[note].append(name)
+    for note, names in subjects.items():
+        is_code = "F.pad(x" in note or "y[..." in note
+        plan.note(f"{some_of(names, len(names) if is_code else 8)}: {note}")
+
+
+def _note_doubts(plan: Plan, layers: list[Layer]) -> None:
+    doubted = defaultdict(list)
+    for layer in layers:
+        if layer.doubt:
+            doubted[layer.kind, layer.doubt].append(layer)
+    for (kind, doubt), alike in doubted.items():
+        remedy = advice("kind", doubt.other_kind, alike[0])
+        names = (dotted(layer.name) for layer in alike)
+        plan.note(f"taken for {kind}, but {doubt.reason}. Change one as in {remedy}.", *names)
+
+
+def _note_channels(plan: Plan, layers: list[Layer]) -> None:
+    channels_last = [
+        layer
+        for layer in layers
+        if layer.kind in CONVOLUTIONS and layer.config.get("data_format") != "channels_first"
+    ]
+    if channels_last:
         plan.note("PyTorch's convolutions take channels first: [batch, channels, ...].")
-        if any(made.startswith("nn.Linear") for made in calls):
-            plan.note(
-                "A dense layer after Flatten expects channels last. Move them there before you "
-                "flatten, or reorder its weights with "
-                f"{spelling.setting('LAYER.flattened_channels', 'N')}."
-            )
+    for layer, channels in unsettled_flattens(layers):
+        remedy = advice("flattened_channels", channels, layer)
+        plan.note(
+            f"if it follows a flatten of {channels} channels, it expects those last. Move them "
+            f"there before you flatten, or reorder its weights with {remedy}.",
+            dotted(layer.name),
+        )

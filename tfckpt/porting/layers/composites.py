@@ -5,20 +5,24 @@ from collections import defaultdict
 from dataclasses import replace
 
 from tfckpt.porting.layers.tree import Layer
-from tfckpt.porting.to_torch.kinds import TF1_GRU
 
 _ATTENTION_PART = re.compile(r"(.+)/(?:attention_(?=output))?(query|key|value|output)(?:_dense)?")
-_GRU_PART = re.compile(r"(.+)/(gates|candidate)(?:/\w+_projection)?")
+_GRU_PART = re.compile(r"(.+)/(gates|candidate)(?:/\w+_projection|/Linear)?", re.IGNORECASE)
 _PROJECTION = re.compile(r"(.+)/projection")
+_TF1_GRU = (
+    "TF1's GRUCell resets before it multiplies, unlike other GRUs, so it is two dense layers. For "
+    "each step: r, u = sigmoid(gates([x, h])) in halves; h = u * h + (1 - u) * "
+    "tanh(candidate([x, r * h]))."
+)
 
 
 def with_parts_joined(layers: list[Layer]) -> list[Layer]:
     for whole, parts in _parts_by_whole(layers, _ATTENTION_PART).items():
         if "query" in parts and _is_by_head(parts["query"]):
             layers = _replaced(layers, parts, Layer(whole, "MultiHeadAttention"))
-    for whole, parts in _parts_by_whole(layers, _GRU_PART).items():
+    for parts in _parts_by_whole(layers, _GRU_PART).values():
         if len(parts) == 2:
-            layers = _replaced(layers, parts, Layer(whole, TF1_GRU))
+            parts["gates"].notes.append(_TF1_GRU)
     by_name = {layer.name: layer for layer in layers}
     for layer in layers:
         found = _PROJECTION.fullmatch(layer.name)
@@ -32,7 +36,7 @@ def _parts_by_whole(layers: list[Layer], pattern: re.Pattern[str]) -> dict[str, 
     wholes: defaultdict[str, dict[str, Layer]] = defaultdict(dict)
     for layer in layers:
         if found := pattern.fullmatch(layer.name):
-            wholes[found[1]][found[2]] = layer
+            wholes[found[1]][found[2].lower()] = layer
     return wholes
 
 
