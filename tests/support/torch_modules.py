@@ -6,7 +6,7 @@ import tfckpt
 
 
 class Ported:
-    """`ported[name]` is the loaded module or parameter. `ported(name, x)` also follows the notes."""
+    """`ported[name]` is the loaded module or parameter. `ported(name, x)` follows the notes."""
 
     def __init__(self, torch, source, folder, **options):
         self.torch = torch

@@ -115,9 +115,8 @@ def _squeezed(tensor: StoredTensor) -> list[int]:
 
 
 def _window(value: Array, window: Box) -> Array:
-    if value.ndim:
-        return window.view_of(value)
-    return np.broadcast_to(value, window.shape)
+    part: Array = window.view_of(value) if value.ndim else np.broadcast_to(value, window.shape)
+    return part
 
 
 def _read_as(given: StoredTensor, old: StoredTensor, window: Box) -> Array:

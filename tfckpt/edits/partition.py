@@ -58,7 +58,8 @@ def partition(
     checkpoint = with_parts_joined(
         checkpoint_of(source, storage_options=storage_options), partitions
     )
-    checkpoint, cuts = with_strategies(checkpoint, strategies), {}
+    checkpoint = with_strategies(checkpoint, strategies)
+    cuts: dict[str, StoredTensor] = {}
     for glob, spec in checked_partitions(partitions).items():
         count, axis = _parsed(glob, spec)
         matched = [checkpoint.tensors[key] for key in matching(checkpoint, glob)]
@@ -106,7 +107,8 @@ def with_parts_joined(checkpoint: Checkpoint, partitions: Partitions) -> Checkpo
 
     A glob that matches the parts themselves means those.
     """
-    families, axes = part_families(checkpoint), {}
+    families = part_families(checkpoint)
+    axes: dict[str, int] = {}
     for glob, spec in checked_partitions(partitions).items() if families else ():
         matches, (count, axis) = matcher(glob), _parsed(glob, spec)
         names = (name for name, keys in families.items() if matches(name) and not matches(keys[0]))

@@ -18,6 +18,7 @@ from tfckpt.tables.strategies import Strategies, with_strategies
 from tfckpt.tables.table_edit import TableEdit, boxes_for
 from tfckpt.tables.vocabularies import Vocabulary, VocabularyFinder, VocabularySource
 from tfckpt_formats.core.checkpoint import Checkpoint
+from tfckpt_formats.core.read_plan import Array
 from tfckpt_formats.core.stored_tensor import StoredTensor
 from tfckpt_formats.errors import InvalidArgumentError, option
 from tfckpt_formats.storage import StorageOptions
@@ -129,7 +130,7 @@ def _change(tensor: StoredTensor, old: Vocabulary, new: Vocabulary) -> _Change:
             "row. Each line must hold one token and nothing else."
         )
     around = np.arange(span.start), np.arange(span.stop, rows)
-    sources = np.concatenate([around[0], found, around[1]], dtype=positions_type(rows))
+    sources: Array = np.concatenate([around[0], found, around[1]], dtype=positions_type(rows))
     account = (
         f"{tensor.name!r} keeps the rows of {kept:,} tokens, drops {len(span) - kept:,} and gets "
         f"{len(found) - kept:,} new ones."

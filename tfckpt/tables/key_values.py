@@ -138,10 +138,11 @@ class KeyValues:
 
     def _require_growable(self, other: KeyValues, count: int) -> None:
         starts, own = tuple(f"{shard}-" for shard in self.shards), set(self.tensor_names)
+        heights = {(height,) for height in self._heights}
         beside = [
             key
             for key, tensor in self.checkpoint.tensors.items()
-            if key.startswith(starts) and key not in own and tensor.shape[:1] in zip(self._heights)
+            if key.startswith(starts) and key not in own and tensor.shape[:1] in heights
         ]
         if len(self.shards) not in (1, len(other.shards)):
             cause = "they have different numbers of shards, so nothing tells where those belong"

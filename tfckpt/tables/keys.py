@@ -60,7 +60,7 @@ class Keys:
         codes = np.empty(len(self), np.int64)
         for block in blocks_of(len(self)):
             codes[block] = self._codes(self.at(block))
-        order = codes.argsort().astype(positions_type(len(self)))
+        order: Array = codes.argsort().astype(positions_type(len(self)))
         codes.sort()
         return codes, order
 
@@ -109,7 +109,7 @@ class Words(Keys):
 
     def __init__(self, content: bytes, ends: Array) -> None:
         self._content = content
-        self._starts = np.zeros(len(ends) + 1, positions_type(len(content) + 1))
+        self._starts: Array = np.zeros(len(ends) + 1, positions_type(len(content) + 1))
         self._starts[1:] = ends
         self._starts[1:] += 1
 

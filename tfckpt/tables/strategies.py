@@ -102,7 +102,8 @@ def checked_strategies(strategies: object) -> dict[str, str]:
 
 def with_strategies(checkpoint: Checkpoint, strategies: Strategies | None) -> Checkpoint:
     """The checkpoint, knowing what the user says of its tables."""
-    finder, spreads = SpreadFinder(checkpoint), {}
+    finder = SpreadFinder(checkpoint)
+    spreads: dict[str, Spread] = {}
     for glob, text in checked_strategies(strategies).items():
         keys = [key for key in matching(checkpoint, glob) if checkpoint.tensors[key].ndim]
         spreads |= {key: finder.as_told(key, text) for key in map(finder.weight_of, keys)}

@@ -100,7 +100,9 @@ class TableEdit:
 
     def result(self) -> Checkpoint:
         edited = self.checkpoint.holding(self.tensors.values())
-        parts = {(name,): self._parts_of(name) for name in self._parted}
+        parts: dict[tuple[str, ...], list[StoredTensor]] = {
+            (name,): self._parts_of(name) for name in self._parted
+        }
         edited = knowing(replacing(edited, parts) if parts else edited, self.spreads)
         return edited.carrying(*self.finder.cautions(self.assumed), *map(Caution, self.notes))
 

@@ -122,7 +122,7 @@ class _DequantizedSlice(ComputedSlice):
             return stored.astype(self.dtype.numpy)
         # The result is rounded once, as the formats' own runtimes do. Often float32 is enough.
         is_narrow = stored.itemsize <= 2 and scale.itemsize <= 4 and not quantization.offset
-        values = stored.astype(np.float32 if is_narrow else np.float64)
+        values: Array = stored.astype(np.float32 if is_narrow else np.float64)
         with np.errstate(all="ignore"):
             values -= _spread(zero_point, source, quantization, window).astype(values.dtype)
             values *= _spread(scale, source, quantization, window).astype(values.dtype)

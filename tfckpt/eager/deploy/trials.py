@@ -156,16 +156,17 @@ def _sizes_in(plan: Plan) -> Iterator[int]:
     for task in plan.tasks:
         for tensor in (value.constant for value in task.inputs if value.constant is not None):
             is_handle = tensor.dtype is dtypes.resource
-            sizes = list((shape_of(tensor) if is_handle else tensor.shape) or ())
+            shape = shape_of(tensor) if is_handle else tensor.shape
+            sizes = [size or 0 for size in shape or ()]
             if tensor.dtype is dtypes.int32 and math.prod(sizes) <= 8:
                 sizes = [int(size) for size in unwrap(tensor).flat if size > 0]
                 sizes.append(math.prod(sizes))
-            yield from (size for size in sizes if size and 2 < size <= 1 << 16)
+            yield from (size for size in sizes if 2 < size <= 1 << 16)
 
 
 def _shape(end: End, guess: _Guess) -> tuple[int, ...]:
     if end.example is not None:
-        return end.example.shape
+        return tuple(end.example.shape)
     shape = (None,) * guess.rank if end.spec.shape is None else end.spec.shape
     taken = [guess.batch] + [guess.size] * (len(shape) - 1)
     if len(shape) > 2 and guess.channels:
@@ -202,9 +203,10 @@ def _no_trial(cut: Cut, failure: Exception) -> Exception:
     lacking = [name for name, end in cut.inputs.items() if end.example is None]
     if not lacking:
         return failure
-    flags = " ".join(f"--input {shlex.quote(f'{name}=example.npy')}" for name in lacking[:3])
+    typed = [shlex.quote(f"{name}=example.npy") for name in lacking[:3]]
+    examples = option("--input " + " --input ".join(typed), f"inputs={{{lacking[0]!r}: array}}")
     return InvalidArgumentError(
         f"the export cannot be checked, since the model does not run on made-up inputs: {failure}. "
-        f"Give examples, as in {option(flags, f'inputs={{{lacking[0]!r}: array}}')}, or skip the "
-        f"check with {option('--no-check', 'check=False')}."
+        f"Give examples, as in {examples}, or skip the check with "
+        f"{option('--no-check', 'check=False')}."
     )

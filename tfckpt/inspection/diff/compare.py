@@ -129,8 +129,8 @@ def diff(
         left, right = unexplained(missing, derived, "a"), unexplained(extra, derived, "b")
         renames = []
         if left and right:
-            sides = _Side(first, ours, left), _Side(second, theirs, right)
-            renames = suggest_renames(*map(_unmatched, sides), tolerance)
+            lost, gained = _Side(first, ours, left), _Side(second, theirs, right)
+            renames = suggest_renames(_unmatched(lost), _unmatched(gained), tolerance)
     same = not (missing or extra or shapes or dtypes or values)
     changed = {each.name for each in shapes} | {each.name for each in dtypes}
     changed.update(each.name for each in values)

@@ -123,7 +123,8 @@ class _Run:
         before_blow_up = {blow_up.name: blow_up.last_good for _, _, blow_up in blown}
         bad = sorted((position, name) for name, (position, _) in self._first_bad.items())
         onsets = [self._onset(name, before_blow_up.get(name)) for _, name in bad]
-        end = min((each[0] for each in (*blown, *bad)), default=len(self.steps))
+        troubled = [each[0] for each in blown] + [position for position, _ in bad]
+        end = min(troubled, default=len(self.steps))
         good = [step.path for step in self.steps[:end] if not step.error]
         return History(
             path,

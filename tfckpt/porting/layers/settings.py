@@ -23,7 +23,7 @@ _AS_STORED = {"kind": "parameter", "flattened_channels": 1}
 
 
 def apply_settings(layers: list[Layer], settings: Mapping[str, Any]) -> None:
-    """`LAYER.KEY` is for the layers that a glob matches, `.KEY` for the top level, `KEY` for all."""
+    """`GLOB.KEY` is for the layers that match, `.KEY` for the top level, and `KEY` for all."""
     for spelled, value in settings.items():
         glob, dot, key = spelled.rpartition(".")
         if key not in SETTINGS:

@@ -51,7 +51,7 @@ def quantizations(nodes: list[Node], known: Mapping[str, StoredSlice]) -> dict[s
 def _in_node(
     node: Node, known: Mapping[str, StoredSlice]
 ) -> Iterator[tuple[StoredSlice, Quantization]]:
-    names = dict(enumerate(node.inputs))
+    names: dict[int | None, str] = dict(enumerate(node.inputs))
 
     def given(position: int | None) -> StoredSlice | None:
         return known.get(names[position]) if names.get(position) else None

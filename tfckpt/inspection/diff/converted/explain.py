@@ -61,7 +61,7 @@ def explain(
     source: Unmatched, converted: Unmatched, side: Literal["a", "b"], tolerance: Tolerance
 ) -> list[Derived]:
     """`side` is that of the converted model."""
-    by_shape = defaultdict(dict[str, StoredTensor])
+    by_shape: dict[tuple[int, ...], dict[str, StoredTensor]] = defaultdict(dict)
     for name, tensor in _weights(converted.tensors).items():
         by_shape[tensor.shape][name] = tensor
     explainer, found = _Explainer(source), []

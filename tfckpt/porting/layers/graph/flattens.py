@@ -96,7 +96,7 @@ def _flattened(wiring: Wiring, maps: Operand, width: int) -> list[tuple[int, int
 def _layout(wiring: Wiring, maps: Operand) -> str | None:
     """Where the convolution that made some maps has its channels, or None if none made them."""
     pending: list[tuple[Operand, frozenset[str]]] = [(maps, frozenset())]
-    seen = set()
+    seen: set[str] = set()
     for operand, ops in pending:
         step = wiring.maker(operand)
         if not step or step.name in seen or len(seen) > _FARTHEST:

@@ -206,7 +206,7 @@ def _matched(wiring: Wiring, total: Sum, result: Operand, steps: list[Step]) -> 
 def _operands(wiring: Wiring, steps: list[Step]) -> dict[str, Operand]:
     """All that may be a factor, by name."""
     level = [each for step in steps for each in step.inputs]
-    found = {}
+    found: dict[str, Operand] = {}
     for _ in range(3):
         found |= {
             each.name: each for operand in level for each in (operand, wiring.origin(operand))

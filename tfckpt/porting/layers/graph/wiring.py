@@ -123,7 +123,7 @@ class Wiring:
         self, operand: Operand, depth: int, through: Callable[[Step], bool] = lambda _: True
     ) -> Iterator[Step]:
         """The steps at most `depth` after an operand, nearest first."""
-        seen, level = set(), [operand]
+        seen, level = set[str](), [operand]
         for _ in range(depth):
             steps = {s.name: s for each in level for s in self.users(each) if s.name not in seen}
             seen.update(steps)

@@ -41,7 +41,7 @@ def _mixed(x: Tensor) -> Tensor:
 
 
 def _rotated(x: Tensor, bits: int) -> Tensor:
-    return (x // 2**bits) | (x * 2 ** (64 - bits))
+    return (x // (1 << bits)) | (x * (1 << 64 - bits))
 
 
 def _fingerprint(numbers: Tensor) -> Tensor:
