@@ -16,11 +16,11 @@ def read_case(case):
     return spec, {name: x.astype(object) if x.dtype.kind == "S" else x for name, x in feeds.items()}
 
 
-def ours(case):
+def ours(case, engine="numpy"):
     import tfckpt
 
     spec, feeds = read_case(case)
-    model = tfckpt.load_model(case / spec["model"])
+    model = tfckpt.load_model(case / spec["model"], engine=engine)
     if spec["signature"]:
         signature = model.signatures[spec["signature"]]
         return lambda: [each.numpy() for each in signature(**feeds).values()]

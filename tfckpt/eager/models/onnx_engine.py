@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 
 from tfckpt.eager.core.tensor import Tensor, unwrap, wrap
@@ -21,7 +22,8 @@ class OnnxEngine:
         self._compiled: dict[object, _Compiled] = {}
 
     def __call__(self, *inputs: Tensor) -> list[Tensor]:
-        key = tuple((each.dtype, len(each.shape)) for each in inputs)
+        # A session's threads do not survive a fork, so each process has its own.
+        key = os.getpid(), *((each.dtype, len(each.shape)) for each in inputs)
         compiled = self._compiled.get(key)
         if compiled is None or compiled.is_stale():
             specs = [
