@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tfckpt
-from support.graphs import assert_close, loaded, restored_variables
+from support.graphs import assert_close
 from support.platforms import needs_posix
 from tfckpt import eager
 from tfckpt.eager.models.onnx_session import OnnxSession
@@ -45,10 +45,14 @@ def test_an_assigned_weight_is_used(model, data):
     assert_close(model.run("logits", {"ids": data["ids"]}), [data["logits"] + 1])
 
 
-def test_state_carries_on():
-    weights = {"w": np.ones((4, 2), "float32")}
-    model = loaded(restored_variables(), checkpoint=weights, engine="onnxruntime")
-    assert [model.run("y")[0].numpy()[0, 0] for _ in range(3)] == [3, 4, 5]
+def test_state_carries_on(tf, tmp_path):
+    counter = tf.Module()
+    counter.total = tf.Variable(1.0)
+    add = tf.function(lambda x: counter.total.assign_add(x), [tf.TensorSpec([], name="x")])
+    tf.saved_model.save(counter, str(tmp_path), add)
+    model = tfckpt.load_model(tmp_path, engine="onnxruntime")
+    results = [model.signatures["serving_default"](x=2.0)["output_0"].numpy() for _ in range(3)]
+    assert (results, model.trainable_variables[0].numpy()) == ([3, 5, 7], 7)
 
 
 def test_a_tape_takes_over(model, data, sessions):

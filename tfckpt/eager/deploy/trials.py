@@ -110,7 +110,7 @@ def _called(plan: Plan, inputs: Sequence[Tensor]) -> list[Tensor]:
 def _state_kept(plan: Plan) -> Iterator[Callable[[], bool]]:
     acts = any(task.has_effect for each in plan.with_callees() for task in each.tasks)
     held = plan.held() if acts else ()
-    tables = {each: dict(each.entries) for each in held if isinstance(each, Table)}
+    tables = {each: (dict(each.entries), each.ready) for each in held if isinstance(each, Table)}
     variables = {
         each: (each.assignments, each.share(each.dtype) if each.initialized else None)
         for each in held
@@ -123,8 +123,8 @@ def _state_kept(plan: Plan) -> Iterator[Callable[[], bool]]:
     try:
         yield lambda: bool(changed())
     finally:
-        for table, entries in tables.items():
-            table.entries = entries
+        for table, (entries, ready) in tables.items():
+            table.entries, table.ready = entries, ready
         for variable in changed():
             variable.replace(variables[variable][1])
 

@@ -7,7 +7,7 @@ import pytest
 
 import tfckpt
 from support.exports import TARGETS, exported_to
-from support.graphs import assert_close, const, loaded, node, placeholder, session_run
+from support.graphs import FLOAT, assert_close, const, loaded, node, placeholder, session_run
 from support.served import randomize
 from tfckpt.eager.export.onnx.converters import converted_ops
 from tfckpt.eager.export.onnx.converters.table import CONVERTERS
@@ -46,7 +46,7 @@ def test_any_tensor_can_be_an_input(tf, to, samples, tmp_path):
 
 @every_target
 def test_a_constant_is_no_input(tf, to, tmp_path):
-    model = loaded(placeholder("x") + placeholder("by") + node("y", "Mul", "x", "by"))
+    model = loaded(placeholder("x") + placeholder("by") + node("y", "Mul", "x", "by", T=FLOAT))
     with exported_to(tf, to, model, tmp_path, fetches="y", constants={"by": 3}) as call:
         assert call({"x:0": np.float32([[1, 2]])})["y"].tolist() == [[3, 6]]
 
@@ -69,6 +69,28 @@ def test_inference_takes_dropout_out(tf, to, tmp_path):
     assert "dropout" in " ".join(training.notes)
     with exported_to(tf, to, model, tmp_path, fetches="y", inference=True) as call:
         assert (call({"x:0": ones})["y"] == 2).all()
+
+
+@every_target
+def test_a_lookup_table_fills_itself(tf, tf_keras, to, tmp_path):
+    words = tf_keras.Input([1], name="words", dtype="string")
+    ids = tf_keras.layers.StringLookup(vocabulary=["cat", "dog"])(words)
+    tf_keras.Model(words, {"ids": ids}).export(str(tmp_path / "source"))
+    with exported_to(tf, to, tmp_path / "source", tmp_path) as call:
+        for _ in range(2):
+            [found] = call({"words": np.array([[b"dog"], [b"fox"]], object)}).values()
+            assert found.tolist() == [[2], [0]]
+
+
+def test_a_mean_over_many_pixels_keeps_its_digits(tf, tmp_path):
+    with tf.Graph().as_default() as graph:
+        x = tf.compat.v1.placeholder("float32", [None, 512, 512, 2], "x")
+        maps = tf.nn.conv2d(x, np.eye(2, dtype="float32")[None, None], 1, "SAME")
+        tf.reduce_mean(maps, [0, 1, 2], name="y")
+    model, feeds = loaded(graph.as_graph_def()), {"x:0": np.full((2, 512, 512, 2), 0.3, "float32")}
+    with exported_to(tf, "onnx", model, tmp_path, inputs=feeds, fetches="y") as call:
+        np.testing.assert_allclose(call(feeds)["y"], 0.3, rtol=1e-4)
+    np.testing.assert_allclose(model.run("y", feeds)[0], 0.3, rtol=1e-6)
 
 
 def test_opencv_reads_a_frozen_graph(tf, tf_keras, tmp_path):

@@ -46,6 +46,7 @@ from tfckpt.eager.ops.numerics.ordering import extremes, top_indices
 
 Axes = tuple[int, ...]
 Reducer = Callable[[Array, Axes, bool], Any]
+_MOST_PLAIN_TERMS = 4096
 _checked_axes = lru_cache(maxsize=256)(to_axes)
 
 
@@ -119,7 +120,18 @@ def _extreme_grad(call: Call, g: Tensor) -> Tensor:
 def _sum(x: Array, axes: Axes, keep: bool) -> Any:
     """Integers are summed in 64 bits."""
     add: np.ufunc = np.add
+    # NumPy adds pairwise only along the last axis. Along the others, its error grows with each row.
+    is_long = x.size > _MOST_PLAIN_TERMS and x.dtype == np.float32
+    if (
+        is_long
+        and math.prod(x.shape[axis] for axis in axes if axis < x.ndim - 1) > _MOST_PLAIN_TERMS
+    ):
+        return add.reduce(x, axes, np.float64, keepdims=keep).astype(np.float32)
     return add.reduce(x, axes, keepdims=keep)
+
+
+def _total(x: Array, axes: Axes, keep: bool) -> Any:
+    return _sum(x, axes, keep).astype(x.dtype, copy=False)
 
 
 def _mean(x: Array, axes: Axes, keep: bool) -> Any:
@@ -144,7 +156,7 @@ def _extreme(ufunc: np.ufunc, end: int) -> Reducer:
     )
 
 
-_reduction("Sum", _plain(np.add), _sum_grad)
+_reduction("Sum", _total, _sum_grad)
 _reduction("Mean", _mean, _mean_grad)
 _reduction("Prod", _plain(np.multiply), _prod_grad)
 _reduction("Max", _extreme(np.maximum, 0), _extreme_grad, REAL)

@@ -65,10 +65,13 @@ def _mean(x: Tensor, axes: Tensor, *, keep_dims: bool) -> Tensor:
         return cast(run("Div", total, long(run("Maximum", count, 1))), x.dtype)
     if is_held_channels_first(x) and is_constant(axes):
         space = list(range(1, rank_of(x) - 1))
-        if space and distinct_axes(constant(flat(axes), "the axes"), x) == space:
+        reduced = distinct_axes(constant(flat(axes), "the axes"), x)
+        if space and reduced in (space, [0, *space]):
             layout = "N" + "DHW"[-len(space) :].rjust(len(space), "D") + "C"
             pooled = in_format(node("GlobalAveragePool", channels_first(x, layout)), layout)
-            return pooled if keep_dims else node("Squeeze", pooled, space)
+            if reduced != space:  # In two steps, since onnxruntime's long sums lose digits.
+                pooled = node("ReduceMean", pooled, [0], keepdims=1)
+            return pooled if keep_dims else node("Squeeze", pooled, reduced)
     return _reduced("ReduceMean", x, axes, keep_dims=keep_dims)
 
 
