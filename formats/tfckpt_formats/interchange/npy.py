@@ -50,6 +50,9 @@ def read(location: Location, *, verify: bool = True) -> Checkpoint:
 
 
 def _contents(name: str, file: File, verify: bool) -> Contents:
+    start = file.read(0, min(file.size, len(npy.MAGIC_PREFIX)))
+    if start.strip(b"\0") and not npy.MAGIC_PREFIX.startswith(start):
+        raise UnsupportedError(f"{file.path}: this is not a .npy file, which numpy.save writes.")
     header = header_of(file, lambda size: file.read(0, min(size, file.size)), "its array")
     part = array_in(file, name, header)
     extras = text_notes([name] if header.dtype.kind == "U" else [])

@@ -126,8 +126,10 @@ def test_passing_faults_are_retried(served, fault):
     failed = set()
 
     def fail_once(request):
-        if request.method == "GET" and request.headers["Range"] not in failed:
-            failed.add(request.headers["Range"])
+        # A download that resumes asks for the same end again.
+        wanted = request.path, request.headers.get("Range", "").rpartition("-")[2]
+        if request.method == "GET" and wanted not in failed:
+            failed.add(wanted)
             request.cut_short = True
             return 503 if fault == "busy" else None
         return None

@@ -158,6 +158,7 @@ def test_unseeded_workers_draw_other_numbers_than_their_parent(tmp_path):
     def draw():
         return eager.execute("RandomUniform", [8], dtype="float32").numpy()
 
+    eager.ops.set_seed(None)
     draw()
     assert_succeed(forked(lambda: np.save(tmp_path / "child.npy", draw())))
     assert (np.load(tmp_path / "child.npy") != draw()).any()

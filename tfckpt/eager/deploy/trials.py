@@ -204,7 +204,9 @@ def _no_trial(cut: Cut, failure: Exception) -> Exception:
     if not lacking:
         return failure
     typed = [shlex.quote(f"{name}=example.npy") for name in lacking[:3]]
-    examples = option("--input " + " --input ".join(typed), f"inputs={{{lacking[0]!r}: array}}")
+    examples = option(
+        " ".join(f"--input {each}" for each in typed), f"inputs={{{lacking[0]!r}: array}}"
+    )
     return InvalidArgumentError(
         f"the export cannot be checked, since the model does not run on made-up inputs: {failure}. "
         f"Give examples, as in {examples}, or skip the check with "

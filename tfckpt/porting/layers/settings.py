@@ -44,8 +44,8 @@ def apply_settings(layers: list[Layer], settings: Mapping[str, Any]) -> None:
 def advice(key: str, value: object, *layers: Layer) -> str:
     """A setting for some layers, as their user would type it."""
     settings = {f"{dotted(layer.name)}.{key}": value for layer in layers}
-    flags = (f"--set {shlex.quote(f'{name}={value}')}" for name in settings)
-    return option(" ".join(flags), f"settings={settings!r}")
+    typed = (shlex.quote(f"{name}={value}") for name in settings)
+    return option(" ".join(f"--set {each}" for each in typed), f"settings={settings!r}")
 
 
 def _chosen(layers: list[Layer], glob: str) -> list[Layer]:

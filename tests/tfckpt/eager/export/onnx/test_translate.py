@@ -23,7 +23,7 @@ from tfckpt.eager.export.onnx.refusals import InexpressibleError
 from tfckpt_formats.errors import on_command_line
 
 X = {"x": floats(2, 2)}
-LAYER = const("w", [[1.0, 2.0], [3.0, 4.0]]) + node("logits", "MatMul", "features", "w")
+LAYER = const("w", [[1.0, 2.0], [3.0, 4.0]]) + node("logits", "MatMul", "features", "w", T=FLOAT)
 IMAGES = [floats(2, 12, 10, 4)], [floats(1, 9, 13, 4)]
 
 
@@ -93,7 +93,7 @@ def test_a_sequence_is_transposed_once_each_way(tf):
 
 
 def test_state_is_an_optional_input_and_an_output():
-    text = placeholder("x") + variable("sum", 2, 2) + node("y", "AssignAdd", "sum", "x")
+    text = placeholder("x") + variable("sum", 2, 2) + node("y", "AssignAdd", "sum", "x", T=FLOAT)
     model = graphs.loaded(text, checkpoint={"sum": np.ones((2, 2), "f4")})
     translation = translated(model, ["y"], X)
     session = session_of(translation.serialized())
@@ -182,15 +182,15 @@ def test_all_that_onnx_lacks_is_named_with_where_to_cut(tf):
 
 
 def test_an_unknown_op_is_named_and_not_what_follows_from_it():
-    text = node("next batch", "IteratorGetNext", output_types=f"list {{ {FLOAT} }}")
-    text += node("features", "BiasAdd", "next batch", "w", data_format='s: "NCHW"') + LAYER
+    text = const("bias", [1.0, 2.0]) + node("next batch", "MyOwnOp", "bias", T=FLOAT)
+    text += node("features", "BiasAdd", "next batch", "bias", data_format='s: "NCHW"') + LAYER
     token = on_command_line.set(True)
     try:
         with pytest.raises(InexpressibleError, match="--input 'next batch:0'") as caught:
             translated(graphs.loaded(text), ["logits"], {})
     finally:
         on_command_line.reset(token)
-    assert list(caught.value.ops) == ["IteratorGetNext"]
+    assert list(caught.value.ops) == ["MyOwnOp"]
 
 
 def test_an_effect_is_not_dropped():
