@@ -128,7 +128,7 @@ def port(
             checkpoint = checkpoint_of(src)
             prefix = location_of(checkpoint.path, storage_options) if checkpoint.format else None
         plan = Plan(dequantized(checkpoint) if dequantize else checkpoint)
-        drop_training_state(plan, use_ema)
+        drop_training_state(plan, use_ema, keep_statistics=to == "torch")
         _drop_unselected(plan, wanted, unwanted)
         if not plan.waiting and not is_whole_model:
             raise InvalidArgumentError(f"{checkpoint.path}: it has no weights left to port")

@@ -77,6 +77,11 @@ def test_only_what_the_fetches_need_matters():
     assert loaded(broken + X + ONE + node("y", "Neg", "one")).run(["y"])[0].numpy() == -1
 
 
+def test_a_read_of_no_variable_is_refused():
+    with pytest.raises(tfckpt.DataLossError, match="'y' lacks an input"):
+        loaded(node("y", "ReadVariableOp")).run("y")
+
+
 def test_the_sound_graphs_that_the_fuzzer_starts_from():
     model = loaded(restored_variables(), checkpoint={"w": np.ones((4, 2), "float32")})
     assert model.run("y")[0].numpy().tolist() == [[3, 3], [3, 3]]

@@ -185,8 +185,9 @@ def test_variables_of_no_known_layer_are_copied_and_pointed_out(tf, cases, name)
     stored = tf.train.load_checkpoint(ported.report.source)
     keys = [key for key in stored.get_variable_to_shape_map() if key.startswith(f"{name}/")]
     assert keys
+    copies = {each.sources: each.name for each in ported.report.tensors}
     for key in keys:
-        np.testing.assert_array_equal(ported[key.replace("/", ".")], stored.get_tensor(key))
+        np.testing.assert_array_equal(ported[copies[key,]], stored.get_tensor(key))
     assert any("of no known layer, so copied" in note for note in ported.report.notes)
 
 
@@ -305,7 +306,7 @@ def test_averages_of_a_batchs_moments_are_a_norms_statistics(tf, torch, tmp_path
         tf1, x = tf.compat.v1, fed(tf, INPUTS["image"])
         with tf1.variable_scope("bn"):
             beta, gamma = tf1.get_variable("beta", [4]), tf1.get_variable("gamma", [4])
-            moments, averager = tf.nn.moments(x, [0, 1, 2]), tf.train.ExponentialMovingAverage(0.5)
+            moments, averager = tf.nn.moments(x, [0, 1, 2]), tf.train.ExponentialMovingAverage(1.0)
             update = averager.apply(moments)
 
             def of_batch():

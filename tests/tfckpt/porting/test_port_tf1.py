@@ -5,6 +5,7 @@ import pytest
 
 import tfckpt
 from support.ported_models import assert_close, run_and_save
+from support.torch_modules import Ported
 
 generator = np.random.default_rng(2)
 STEPS = generator.normal(size=(2, 5, 4)).astype("float32")
@@ -26,14 +27,8 @@ def port(tf, torch, tmp_path):
 
     def run(build, meta=False, **options):
         expected = run_and_save(tf, tmp_path / "model.ckpt", build, meta=meta)
-        report = tfckpt.port(tmp_path, tmp_path / "out.pt", to="torch", **options)
-        state, modules = torch.load(tmp_path / "out.pt"), {}
-        for name, call in report.modules.items():
-            modules[name] = eval(call, {"nn": torch.nn}).eval()
-            own = {key: state.pop(f"{name}.{key}") for key in modules[name].state_dict()}
-            modules[name].load_state_dict(own)
-        assert not state
-        return expected, modules, report
+        ported = Ported(torch, tmp_path, tmp_path, **options)
+        return expected, ported.modules, ported.report
 
     return run
 
@@ -87,18 +82,33 @@ def test_a_stack_of_unlike_cells_makes_a_module_for_each(tf, torch, cells, port)
     assert any("forget_bias is not stored" in note for note in report.notes)
 
 
-@pytest.mark.parametrize(
-    ("cell", "reason"),
-    [
-        ("GRUCell(3)", "GRUCell resets before"),
-        ("GRUCell(4, name='encoder')", "GRUCell resets before"),
-        ("LSTMCell(3, use_peepholes=True)", "no place for 'w_f_diag'"),
-    ],
-)
+@pytest.mark.parametrize("name", ["gru_cell", "encoder"])
 @pytest.mark.parametrize("meta", [False, True])
-def test_cells_with_no_equivalent_are_refused(tf, cells, port, cell, reason, meta):
-    with pytest.raises(tfckpt.UnsupportedError, match=reason):
-        port(lambda: unrolled(tf, eval(cell, {**vars(cells)})), meta=meta)
+def test_a_gru_cell_becomes_the_two_layers_that_its_note_describes(
+    tf, torch, cells, port, name, meta
+):
+    expected, modules, report = port(lambda: unrolled(tf, cells.GRUCell(3, name=name)), meta=meta)
+    gates, candidate = (
+        next(module for key, module in modules.items() if key.endswith(f"{name}.{part}"))
+        for part in ("gates", "candidate")
+    )
+    h, outputs = torch.zeros(len(STEPS), 3), []
+    for x in torch.tensor(STEPS).unbind(1):
+        r, u = gates(torch.cat([x, h], 1)).sigmoid().chunk(2, 1)
+        h = u * h + (1 - u) * candidate(torch.cat([x, r * h], 1)).tanh()
+        outputs.append(h)
+    assert_close(torch.stack(outputs, 1), expected)
+    assert any("GRUCell resets before" in note for note in report.notes)
+
+
+def test_peepholes_are_refused_or_copied(tf, cells, port):
+    def build():
+        return unrolled(tf, cells.LSTMCell(3, use_peepholes=True))
+
+    with pytest.raises(tfckpt.UnsupportedError, match="no place for 'w_f_diag'"):
+        port(build)
+    calls = sorted(port(build, meta=True)[2].modules.values())
+    assert [call.partition("(")[0] for call in calls] == ["nn.Linear", *["nn.Parameter"] * 3]
 
 
 def test_tf_layers_compute_the_same_and_the_graph_tells_their_settings(tf, tf_keras, torch, port):
@@ -170,13 +180,10 @@ def test_hand_written_layers_are_settled_by_the_graph_or_by_settings(tf, torch, 
     assert_close(modules["out"](modules["table"](torch.tensor([1, 3]))), expected)
 
 
-def test_doubts_are_told_and_loose_variables_refused(tmp_path):
+def test_doubts_and_loose_variables_are_told(tmp_path):
     tensors = {"a/W": np.eye(2), "a/b": np.ones(2), "mix/scale": np.ones(3)}
-    with pytest.raises(tfckpt.UnsupportedError, match=r"'mix/scale' \[3\]"):
-        tfckpt.port(tensors, tmp_path / "out.npz", to="torch")
-    report = tfckpt.port(
-        tensors, tmp_path / "out.npz", to="torch", settings={"mix.kind": "parameter"}
-    )
+    report = tfckpt.port(tensors, tmp_path / "out.npz", to="torch")
+    assert any("'mix.scale': of no known layer" in note for note in report.notes)
     assert np.load(tmp_path / "out.npz").files == ["a.weight", "a.bias", "mix.scale"]
     assert any("'a': taken for dense" in note for note in report.notes)
 

@@ -228,7 +228,8 @@ def test_a_dense_layer_after_flatten_can_be_reordered(tf_keras, torch, cli, tmp_
     model = tf_keras.Sequential([tf_keras.Input(INPUTS["image"].shape[1:]), *stack])
     model.save_weights(tmp_path / "source")
     arguments = "port", tmp_path / "source", tmp_path / "out.pt", "--to", "torch"
-    assert "LAYER.flattened_channels=N" in cli(*arguments, "--set", "2.flattened_channels=3").stdout
+    assert "--set 2.flattened_channels=3" in cli(*arguments, "--dry-run").stdout
+    assert "were reordered" in cli(*arguments, "--set", "2.flattened_channels=3").stdout
     module = nn.Sequential(nn.Conv2d(4, 3, 2), nn.Flatten(), nn.Linear(126, 2))
     module.load_state_dict(torch.load(tmp_path / "out.pt"))
     assert_close(module(torch.tensor(INPUTS["image"]).movedim(-1, 1)), model(INPUTS["image"]))
@@ -247,8 +248,7 @@ def test_names_follow_attributes_and_avoid_clashes(tf, tf_keras, tmp_path):
     net.towers = tf_keras.Sequential([tower(), tower(), inner])
     tf.train.Checkpoint(net=net).write(tmp_path / "source")
     arguments = {"src": tmp_path / "source", "dst": tmp_path / "out.npz", "to": "torch"}
-    with pytest.raises(tfckpt.UnsupportedError, match="net/scale"):
-        tfckpt.port(**arguments)
+    assert "nn.Parameter" in tfckpt.port(**arguments, dry_run=True).modules["scale"]
     report = tfckpt.port(**arguments, exclude="net/scale/*")
     towers = ["towers.layer_0.hidden", "towers.layer_1.hidden", "towers.inner"]
     assert list(report.modules) == ["blocks.0.hidden", "blocks.1", *towers]

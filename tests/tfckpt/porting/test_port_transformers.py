@@ -176,7 +176,7 @@ def test_files_that_do_not_fit_are_refused(bert, file, text, message):
         ({"bert/encoder/layer_0/adapter/bias": np.ones(3)}, "no place for .*adapter/bias"),
         ({"bert/encoder/layer_1/output/dense/bias": None}, "nothing for .*layer.1.output.dense"),
         ({"bert/pooler/dense/bias": np.ones(5)}, r"pooler/dense/bias.* \[5\].*\[12\] belong"),
-        ({"bert/embeddings/word_embeddings": None}, "neither an original BERT nor GPT-2"),
+        ({"bert/embeddings/word_embeddings": None}, "are not those of BERT"),
     ],
 )
 def test_a_checkpoint_that_transformers_would_not_load_is_refused(bert, changes, message):

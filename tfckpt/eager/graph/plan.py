@@ -188,7 +188,7 @@ class Planner:
             plan.functions[task] = functions
         run = node_kernels.guarded_kernel(work, fixed, **functions)
         if op == "ReadVariableOp" and "dtype" not in work.attrs:
-            run = lambda inputs: [run_on_variable(op, *inputs)]  # noqa: E731
+            run = lambda inputs: [run_on_variable(op, inputs[0])]  # noqa: E731
         elif self.resources.has_parts and definition.stateful and not definition.composite:
             run = taking_parts(op, run)
         if op == "ReadVariableOp":

@@ -40,7 +40,17 @@ def whole_pass(file: Location, checkpoint: Checkpoint) -> WholePass:
         is_tf2 = content.object_based
         fetches = _signature_outputs(content) if is_tf2 else _last_tensors(Links(planner.graph))
         fetches.reverse()  # The planner starts at the last.
-        return WholePass(explorer.forward_pass(fetches, {}, by_key=True), set(variables))
+        forward = explorer.forward_pass(fetches, _inputs_with_defaults(content), by_key=True)
+        return WholePass(forward, set(variables))
+
+
+def _inputs_with_defaults(content: MetaGraph) -> dict[Ref, str]:
+    """Their defaults would be folded into the layers that follow. A lone number is a setting."""
+    return {
+        Ref(name): f"{name}:0"
+        for name, node in content.graph.nodes.items()
+        if node.op == "PlaceholderWithDefault" and node.attrs.get("shape")
+    }
 
 
 def _thawed(content: MetaGraph) -> MetaGraph:

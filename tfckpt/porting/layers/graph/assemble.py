@@ -44,7 +44,7 @@ class GraphLayers:
     @property
     def computes(self) -> bool:
         """A script that converts weights saves a graph that only holds them."""
-        return bool(self._places)
+        return bool(self._places and self._wiring.steps)
 
     def attention_heads(self) -> set[int]:
         dense = (each for each in self._found if each.kind == "dense")

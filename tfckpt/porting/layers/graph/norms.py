@@ -218,7 +218,7 @@ def _operands(wiring: Wiring, steps: list[Step]) -> dict[str, Operand]:
 
 def _describe_moments(wiring: Wiring, found: Found, variance: Operand, applied: _Applied) -> bool:
     """Tell the kind from the axes that the variance is taken over."""
-    mean = wiring.maker(wiring.origin(variance, _SAME_ELEMENTS), ("Mean",))
+    mean = _mean_of_squares(wiring, variance)
     squares = mean and wiring.maker(mean.inputs[0], ("SquaredDifference", "Square", "Pow"))
     if not mean or not squares:
         return False
@@ -231,10 +231,24 @@ def _describe_moments(wiring: Wiring, found: Found, variance: Operand, applied: 
     kind = _kind_by_axes(sorted({axis % len(shape) for axis in listed}), shape, sizes)
     if kind and len(applied.data) == 1:
         is_plain = kind[0] == "layer_norm" and list(applied.affine) == ["gamma"]
-        kind = ("rms_norm", kind[1]) if is_plain and squares.op != "SquaredDifference" else None
+        is_of_x = wiring.origin(squares.inputs[0]) == applied.data[0]
+        is_rms = is_plain and is_of_x and squares.op != "SquaredDifference"
+        kind = ("rms_norm", kind[1]) if is_rms else None
     if kind:
         found.kind, found.config = kind[0], found.config | kind[1]
     return bool(kind)
+
+
+def _mean_of_squares(wiring: Wiring, variance: Operand) -> Step | None:
+    """Some versions of `tf.nn.moments` correct it by a squared mean, and keep it above zero."""
+    step = wiring.maker(wiring.origin(variance, _SAME_ELEMENTS))
+    if step and step.op == "Maximum" and number_of(step.inputs[-1]) == 0:
+        step = wiring.maker(step.inputs[0])
+    if step and step.op == "Sub" and wiring.maker(step.inputs[-1], ("Square",)):
+        step = wiring.maker(step.inputs[0])
+    if step and step.op == "Mul" and wiring.maker(step.inputs[0], ("Sum",)):  # Early TensorFlow.
+        return wiring.maker(step.inputs[0])
+    return step if step and step.op == "Mean" else None
 
 
 def _kind_by_axes(

@@ -5,15 +5,11 @@ from collections.abc import Iterator
 from math import prod
 from typing import Any
 
-import numpy as np
-
 from tfckpt.eager.forward.records import Operand, Step
 from tfckpt.porting.layers.graph.cells import recognize_cell
 from tfckpt.porting.layers.graph.flattens import recognize_flatten, recognize_shuffle
 from tfckpt.porting.layers.graph.wiring import ADDS, COPIES, RESHAPES, Found, View, Wiring
 from tfckpt.porting.layers.kinds import KINDS
-from tfckpt.porting.ledger import Weight
-from tfckpt_formats.core.read_plan import Array
 
 # Each op's kind, and which of its inputs is the data.
 _CONVOLUTIONS = {
@@ -112,22 +108,9 @@ def _embedding(wiring: Wiring, step: Step) -> Found | None:
     axis = step.inputs[-1].value if step.op == "GatherV2" else 0
     if not view or len(view.weight.shape) != 2 or axis != 0 or step.attrs.get("batch_dims"):
         return None
-    found, table = Found("embedding", step), view.weight
-    if dealer := wiring.maker(step.inputs[1], ("DynamicPartition",)):
-        # By default `embedding_lookup` deals the ids out to the partitions in turn.
-        turn = wiring.maker(dealer.inputs[-1], ("FloorMod", "Mod"))
-        if turn and type(count := turn.inputs[-1].value) is int and 1 < count <= table.shape[0]:
-            table = _in_order_of_ids(table, count)
-    found.take("embeddings", view, table)
+    found = Found("embedding", step)
+    found.take("embeddings", view, view.weight)
     return found
-
-
-def _in_order_of_ids(table: Weight, partitions: int) -> Weight:
-    def reordered(rows: Array) -> Array:
-        ids = np.argsort(np.arange(len(rows)) % partitions, kind="stable")
-        return rows[np.argsort(ids)]
-
-    return table.computed(table.shape, reordered, "order rows by id")
 
 
 def _convolution(wiring: Wiring, step: Step) -> Found | None:

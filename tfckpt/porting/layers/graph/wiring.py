@@ -19,6 +19,7 @@ COPIES = frozenset(
     {"StopGradient", "Cast", "Switch", "RefSwitch", "IdentityN", "EnsureShape", "CheckNumerics"}
 )
 SIZES = frozenset({"Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike"})
+_CONDITIONALS = ("If", "StatelessIf")
 _LONGEST_CHAIN = 16
 
 
@@ -91,6 +92,10 @@ class Wiring:
     def origin(self, operand: Operand, through: Collection[str] = COPIES) -> Operand:
         for _ in range(_LONGEST_CHAIN):
             step = self._makers.get(operand.name) if operand.kind == "step" else None
+            if step and step.op in _CONDITIONALS and len(step.bodies) == 1:  # It is decided.
+                (branch,) = step.bodies.values()
+                operand = branch.outputs[step.outputs.index(operand)]
+                continue
             if not (step and step.op in through and step.inputs):
                 break
             operand = step.inputs[step.outputs.index(operand) if step.op == "IdentityN" else 0]
