@@ -78,3 +78,10 @@ def use_fully(path: Path) -> None:
                 tensor[-1]
         with suppress(tfckpt.CheckpointError):
             tfckpt.load(reader)
+
+
+def use_converted(path: Path) -> None:
+    use_fully(path)
+    with tfckpt.load_checkpoint(path) as reader:
+        assert all(str(tensor.quantization) for tensor in reader.values())
+        tfckpt.load(reader, dequantize=True)

@@ -15,6 +15,11 @@ from tfckpt.edits.resize import resize as resize
 from tfckpt.edits.select import select as select, strip_optimizer as strip_optimizer
 from tfckpt.edits.use_ema import use_ema as use_ema
 from tfckpt.edits.vocabulary import vocabulary as vocabulary
+from tfckpt.inspection.architecture import (
+    Architecture as Architecture,
+    LayerDescription as LayerDescription,
+    architecture as architecture,
+)
 from tfckpt.inspection.diff.compare import diff as diff
 from tfckpt.inspection.diff.comparison import (
     Comparison as Comparison,

@@ -15,8 +15,8 @@ require('@tensorflow/tfjs-backend-cpu');
 async function read(file) {
   const model = JSON.parse(fs.readFileSync(file));
   const shard = name => new Uint8Array(fs.readFileSync(path.join(path.dirname(file), name))).buffer;
-  const load = tf.io.weightsLoaderFactory(async urls => urls.map(shard));
-  const weights = Object.entries(await load(model.weightsManifest || model, '.'));
+  const groups = model.weightsManifest, shards = groups.flatMap(group => group.paths).map(shard);
+  const weights = Object.entries(tf.io.decodeWeights(shards, groups.flatMap(g => g.weights)));
   return Object.fromEntries(weights.map(([name, tensor]) => {
     const data = tensor.dataSync();
     const bytes = data.buffer && Buffer.from(data.buffer, data.byteOffset, data.byteLength);

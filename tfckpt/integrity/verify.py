@@ -7,6 +7,7 @@ from functools import partial
 
 from tfckpt.integrity.check_slices import batches, check, open_remains, reopened
 from tfckpt.integrity.explain import Examination
+from tfckpt.integrity.keras_notes import keras_notes
 from tfckpt.reading.reader import CheckpointReader
 from tfckpt.reading.source import Source, checkpoint_of, is_path
 from tfckpt.support.progress import Progress, counter
@@ -105,6 +106,8 @@ def verify(
         faults = choice.faults + examination.faults()
         nbytes = sum(tensor.nbytes for tensor in checkpoint.tensors.values())
         notes = choice.notes + examination.notes()
+        if choice.found and not faults:
+            notes += keras_notes(checkpoint, choice.found.location)
     names = tuple(checkpoint.tensors)
     result = Verification(
         checkpoint.path, checkpoint.format, not faults, len(names), nbytes, faults, notes

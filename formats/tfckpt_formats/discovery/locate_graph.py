@@ -1,15 +1,18 @@
 """From whatever path a person has to a model's graph file, and from that to its checkpoint."""
 
-from contextlib import suppress
+import shlex
+from contextlib import closing, suppress
 
 from tfckpt_formats.discovery.locate import Found, entered, locate, saved_as
 from tfckpt_formats.errors import (
     InvalidArgumentError,
     MissingFileError,
     UnsupportedError,
+    option,
     some_of,
     suggest,
 )
+from tfckpt_formats.keras_model.read import naming
 from tfckpt_formats.storage import Location
 
 MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
@@ -42,6 +45,11 @@ def find_graph_file(path: Location) -> Location:
         ) from None
     if found := _graph_of(checkpoint):
         return found
+    if _is_keras_model(checkpoint):
+        raise MissingFileError(
+            f"{checkpoint.location}: this is a Keras model, which has layers and no graph, so only "
+            f"Keras runs it. {port_to_keras(checkpoint.location)} writes a file that Keras 3 loads."
+        )
     if checkpoint.kind.is_converted:
         raise UnsupportedError(
             f"{checkpoint.location}: tfckpt reads the weights of {checkpoint.format} models, and "
@@ -51,6 +59,22 @@ def find_graph_file(path: Location) -> Location:
         f"{checkpoint.location}: this holds weights, but no graph to run. That is a .meta file "
         "beside a TF1 checkpoint, or else a SavedModel, which the training code has to export."
     )
+
+
+def port_to_keras(model: Location) -> str:
+    """How its user would port a model to Keras 3, for a message."""
+    new = "new.keras" if model.name == "model.keras" else "model.keras"
+    return option(
+        f"`tfckpt port {shlex.quote(str(model))} {new} --to keras3`",
+        f'tfckpt.port({str(model)!r}, "{new}", to="keras3")',
+    )
+
+
+def _is_keras_model(found: Found) -> bool:
+    if not found.kind.describing:
+        return False
+    with closing(found.open_sound()) as checkpoint, naming(checkpoint.path):
+        return found.kind.keras_model(checkpoint) is not None
 
 
 def _in_folder(folder: Location, depth: int) -> Location | None:

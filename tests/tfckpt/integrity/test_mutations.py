@@ -14,6 +14,7 @@ from support.damage import DATA
 
 FUZZ = Path(__file__).resolve().parents[3] / "fuzz"
 HARNESSES = ("table", "bundle", "v1", "v1_values", "slice_keys", "strings", "safetensors")
+HARNESSES += ("object_graph", "tfjs", "onnx", "npy")
 VALUES = {
     "n": np.array([-1, 7], np.int32),
     "s": np.array([b"hi", b""], object),
@@ -72,7 +73,7 @@ def mutated(data, chance):
     return bytes(data)
 
 
-@pytest.mark.parametrize("name", [*HARNESSES, "object_graph"])
+@pytest.mark.parametrize("name", HARNESSES)
 def test_mutants_under_recomputed_checksums(monkeypatch, name):
     """Checksums hide the parsers from plain damage, so the fuzz harnesses put them right."""
     monkeypatch.syspath_prepend(FUZZ)

@@ -10,7 +10,7 @@ from tfckpt_formats.errors import UnsupportedError
 from tfckpt_formats.keras_model.description import KerasLayer, Output, outputs_in
 
 
-def apply_settings(root: KerasLayer, settings: Mapping[str, Any]) -> None:
+def apply_settings(path: str, root: KerasLayer, settings: Mapping[str, Any]) -> None:
     """A Sequential model that was built by its first call has the shape of that call."""
     source = root.wiring.inputs if root.wiring else None
     for key, sizes in settings.items():
@@ -26,6 +26,11 @@ def apply_settings(root: KerasLayer, settings: Mapping[str, Any]) -> None:
             raise spelling.bad_setting("input_shape is for a model that has one input.")
         source.call.layer.settings["batch_shape"] = [None, *sizes]
     if isinstance(source, Output) and not source.call.layer.input_shape():
+        if isinstance(root.built_shape, dict):
+            raise UnsupportedError(
+                f"{path}: this Sequential model takes a dict of features, as none of Keras 3 does. "
+                "`tfckpt export` keeps a SavedModel's graph, which needs no code."
+            )
         source.call.layer.settings["batch_shape"] = root.built_shape
 
 

@@ -29,7 +29,7 @@ def plan_whole_model(
     plan: Plan, prefix: Location | None, target: Location, settings: Mapping[str, Any]
 ) -> None:
     model = _required_model(plan, prefix)
-    apply_settings(model.root, settings)
+    apply_settings(plan.checkpoint.path, model.root, settings)
     root = _ported(plan, prefix, model)
     with naming(plan.checkpoint.path):
         settle_inputs(plan, root)
