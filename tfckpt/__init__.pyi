@@ -46,7 +46,11 @@ from tfckpt.inspection.stats.summary import (
 from tfckpt.integrity.salvage import Salvage as Salvage, salvage as salvage
 from tfckpt.integrity.verify import Verification as Verification, verify as verify
 from tfckpt.porting.port import port as port
-from tfckpt.porting.port_report import PortedTensor as PortedTensor, PortReport as PortReport
+from tfckpt.porting.port_report import (
+    PortedTensor as PortedTensor,
+    PortedWeights as PortedWeights,
+    PortReport as PortReport,
+)
 from tfckpt.reading.listing import Listing as Listing, Scope as Scope
 from tfckpt.reading.load import load as load
 from tfckpt.reading.reader import (

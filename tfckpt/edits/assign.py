@@ -62,8 +62,9 @@ def assign(
     """
     checkpoint = with_strategies(checkpoint_of(source, storage_options=storage_options), strategies)
     edit, files = TableEdit(checkpoint, ()), list(checkpoint.files)
+    names = NameFinder(checkpoint)
     for name, value in checked_values("values", values).items():
-        for key in assigned_keys(NameFinder(checkpoint), name) or matching(checkpoint, name):
+        for key in assigned_keys(names, name) or matching(checkpoint, name):
             old = checkpoint.tensors[key]
             is_text = old.dtype is dtypes.string
             if isinstance(value, os.PathLike) or (isinstance(value, str) and not is_text):
@@ -96,9 +97,9 @@ def _fitted(given: StoredTensor, old: StoredTensor) -> StoredTensor:
         raise _refusal(old, f"{given.dtype} values")
     if not old.dtype.is_numpy_compatible:
         raise _refusal(old, "a value")
+    if given.shape == old.shape and given.dtype is old.dtype:
+        return given
     if given.shape == old.shape and given.nbytes > CHUNK_BYTES:
-        if given.dtype is old.dtype:
-            return given
         fetch = partial(_read_as, given, old)
     elif given.shape and _squeezed(given) != _squeezed(old):
         raise _refusal(old, f"values of the shape {list(given.shape)}")

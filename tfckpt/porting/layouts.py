@@ -57,12 +57,6 @@ def filled(dtype: DType, shape: Shape, value: float) -> StoredTensor:
     return _computed("", dtype, shape, lambda window: np.full(window.shape, value, dtype.numpy))
 
 
-def plus(tensor: StoredTensor, amount: float) -> StoredTensor:
-    return _computed(
-        tensor.name, tensor.dtype, tensor.shape, lambda window: tensor.read(window) + amount
-    )
-
-
 def derived(tensor: StoredTensor, shape: Shape, function: Callable[[Array], Array]) -> StoredTensor:
     """A function of the whole tensor, for changes that no window can be computed alone for."""
     part = _DerivedSlice(tensor, shape, function)

@@ -1,65 +1,17 @@
 """The ledger of a port: where each tensor of the source goes, or why it goes nowhere."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import NamedTuple, Self
+from collections.abc import Iterable, Mapping
 
 from tfckpt.porting import layouts, spelling
 from tfckpt.porting.port_report import PortedTensor, PortReport
-from tfckpt_formats.core.boxes import Shape
+from tfckpt.porting.weights import Step, Weight
 from tfckpt_formats.core.checkpoint import Checkpoint
 from tfckpt_formats.core.extras import Extra
-from tfckpt_formats.core.read_plan import Array
-from tfckpt_formats.core.stored_tensor import StoredTensor
-from tfckpt_formats.dtypes import DType
 from tfckpt_formats.errors import InvalidArgumentError, UnsupportedError, some_of
 
 LEFT_OUT = "left out on request"
 _MOST_LISTED = 30
-
-
-class Weight(NamedTuple):
-    """A lazy tensor, with the keys that it is made of and what was done to them."""
-
-    tensor: StoredTensor
-    keys: tuple[str, ...]
-    changes: tuple[str, ...] = ()
-
-    @classmethod
-    def filled(cls, dtype: DType, shape: Shape, value: float) -> Self:
-        return cls(layouts.filled(dtype, shape, value), (), (f"filled with {value}",))
-
-    @classmethod
-    def concatenated(cls, weights: Sequence["Weight"], axis: int = 0) -> Self:
-        tensor = layouts.concatenated([weight.tensor for weight in weights], axis)
-        keys = dict.fromkeys(key for weight in weights for key in weight.keys)
-        changes = dict.fromkeys(change for weight in weights for change in weight.changes)
-        return cls(tensor, tuple(keys), (*changes, f"concatenate on axis {axis}"))
-
-    @property
-    def shape(self) -> Shape:
-        return self.tensor.shape
-
-    def becoming(self, tensor: StoredTensor, change: str) -> "Weight":
-        return Weight(tensor, self.keys, (*self.changes, change))
-
-    def transposed(self, *axes: int) -> "Weight":
-        """With its axes in this order, or reversed."""
-        axes = axes or tuple(reversed(range(len(self.shape))))
-        change = "transpose" if axes == (1, 0) else f"transpose {list(axes)}"
-        return self.becoming(layouts.transposed(self.tensor, axes), change)
-
-    def reshaped(self, *shape: int) -> "Weight":
-        return self.becoming(layouts.reshaped(self.tensor, shape), "reshape")
-
-    def computed(self, shape: Shape, function: Callable[[Array], Array], change: str) -> "Weight":
-        return self.becoming(layouts.derived(self.tensor, shape, function), change)
-
-    def split(self, sizes: Sequence[int], axis: int = 0) -> list["Weight"]:
-        return [
-            self.becoming(part, f"part {number} of {len(sizes)} on axis {axis}")
-            for number, part in enumerate(layouts.split(self.tensor, sizes, axis), 1)
-        ]
 
 
 class Plan:
@@ -74,8 +26,28 @@ class Plan:
         self.files: dict[str, bytes] = {}  # To write beside the weights.
         self.extras: list[Extra] = []  # To write with them, such as a model's config.
         self._standing_for: dict[str, str] = {}
+        self._at_start: dict[str, Weight] = {}
         self._refusals: dict[str, str] = {}
         self._notes: defaultdict[str, list[str]] = defaultdict(list)
+
+    def start(self) -> None:
+        """Take the waiting weights as read, whatever was done to them. Rules see them so."""
+        self.waiting = {
+            key: weight._replace(step=Step("read", key), inputs=())
+            for key, weight in self.waiting.items()
+        }
+        self._at_start = dict(self.waiting)
+
+    def as_started(self) -> "Plan":
+        """Another plan, in which all that waited at the start waits."""
+        plan = Plan(self.checkpoint)
+        plan.waiting, plan._standing_for = dict(self._at_start), self._standing_for
+        return plan
+
+    def unused(self) -> list[str]:
+        """The keys that waited at the start, and of which nothing was made."""
+        used = {key for weight in self.ported.values() for key in weight.keys}
+        return [key for key, weight in self._at_start.items() if weight.keys[0] not in used]
 
     def add(self, name: str, weight: Weight) -> None:
         if name in self.ported:
@@ -106,7 +78,10 @@ class Plan:
         self.dropped |= dict.fromkeys(self.ported.pop(name).keys, reason)
 
     def refuse(self, weights: Iterable[Weight], reason: str) -> None:
-        self._refusals.update((key, reason) for weight in weights for key in weight.keys)
+        self.refuse_keys((key for weight in weights for key in weight.keys), reason)
+
+    def refuse_keys(self, keys: Iterable[str], reason: str) -> None:
+        self._refusals |= dict.fromkeys(keys, reason)
 
     def note(self, text: str, *subjects: str) -> None:
         """Tell the user something, once for all the subjects that it is true of."""
@@ -144,9 +119,10 @@ class Plan:
         }
         return Checkpoint(tensors, self.checkpoint.path, extras=tuple(self.extras))
 
-    def report(self, path: str, files: list[str], written: bool) -> PortReport:
+    def report(self, result: Checkpoint, path: str, files: list[str], written: bool) -> PortReport:
+        stored = result.tensors
         tensors = [
-            PortedTensor(name, weight.tensor.dtype.name, weight.shape, weight.keys, weight.changes)
+            PortedTensor(name, stored[name].dtype.name, weight.shape, weight.keys, weight.changes)
             for name, weight in self.ported.items()
         ]
         return PortReport(

@@ -1,6 +1,7 @@
 """What `port` returns."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from tfckpt.support.results import ByName
 from tfckpt_formats.core.boxes import Shape
@@ -67,3 +68,21 @@ class PortReport(ByName[PortedTensor]):
 
     def _rows_by_name(self) -> dict[str, PortedTensor]:
         return {tensor.name: tensor for tensor in self.tensors}
+
+
+class PortedWeights(dict[str, Any]):
+    """What a port without a destination returns: each tensor of the new model, by name.
+
+    For PyTorch the values are its tensors, ready for `load_state_dict`. Otherwise they are arrays.
+
+    Attributes:
+        report: The `PortReport`. Read its notes.
+
+    Example:
+        >>> template = {"fc.weight": np.zeros((3, 32)), "fc.bias": np.zeros(3)}
+        >>> weights = tfckpt.port("sample_checkpoints/v2", None, like=template, include="output/*")
+        >>> weights["fc.weight"].shape, weights.report["fc.weight"].sources
+        ((3, 32), ('output/kernel',))
+    """
+
+    report: PortReport

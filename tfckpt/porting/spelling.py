@@ -5,7 +5,7 @@ from tfckpt_formats.errors import InvalidArgumentError, option
 
 def named(name: str) -> str:
     """`--exclude`, or `exclude=`."""
-    return option("--set" if name == "settings" else f"--{name}", f"{name}=")
+    return option("--set" if name == "settings" else f"--{name.replace('_', '-')}", f"{name}=")
 
 
 def given(name: str, value: str) -> str:

@@ -16,7 +16,7 @@ _COUNTER = re.compile(
     r"((global|train(ing)?)_step|save_counter|(good|bad)_steps|(current_)?loss_scale"
     r"|learning_rate)(_\d+)?"
 )
-_WHOLE_COUNTERS = ("step", "epoch")  # As floats, these may be learned.
+_WHOLE_COUNTERS = ("step", "epoch", "num_batches_tracked")  # As floats, these may be learned.
 _AVERAGE = re.compile(rf"({EMA_SUFFIX}|/moving_mean)/(biased|local_step)$|{EMA_SUFFIX}$")
 _RANDOM_STATE = re.compile(r"(^|/)(seed_generator_state|StateVar)$")
 _PART_OF_MEAN = re.compile(r"((?:.*/)?)(?:total|count)((?:_\d+)?)")
@@ -48,7 +48,7 @@ def drop_training_state(plan: Plan, use_ema: bool, *, keep_statistics: bool = Fa
 
 
 def _is_counter(tensor: StoredTensor) -> bool:
-    name = tensor.name.removesuffix(VARIABLE_VALUE).rpartition("/")[2]
+    name = re.split("[./]", tensor.name.removesuffix(VARIABLE_VALUE))[-1]
     counts = _COUNTER.fullmatch(name) or (name in _WHOLE_COUNTERS and tensor.dtype.is_integer)
     return bool(counts) and not tensor.shape
 

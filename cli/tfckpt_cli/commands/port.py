@@ -41,7 +41,14 @@ def _value(text: str) -> Any:
     help="The framework whose model is to load it.",
 )
 @click.option("--rules", type=PATH, metavar="FILE.toml", help="Rules of your own; they go first.")
-@click.option("--like", type=PATH, metavar="TEMPLATE.weights.h5", help="The Keras 3 model to fit.")
+@click.option("--like", type=PATH, metavar="TEMPLATE", help="Fill a checkpoint of the new model.")
+@click.option(
+    "--keep",
+    metavar="GLOB",
+    multiple=True,
+    help="Leave these as the template has them. Repeatable.",
+)
+@click.option("--save-rules", type=PATH, metavar="FILE.toml", help="Write the mapping as rules.")
 @click.option("--config", type=PATH, help="bert_config.json or hparams.json, if not beside SRC.")
 @click.option(
     "--set",
@@ -71,7 +78,7 @@ def command(src: str, dst: str, settings: tuple[str, ...], as_json: bool, **opti
       tfckpt port uncased_L-12_H-768_A-12 bert --to transformers
       tfckpt port saved_model model.pt --to torch --dry-run
       tfckpt port old_model.h5 model.keras --to keras3
-      tfckpt port ckpt-7 model.weights.h5 --to keras3 --like template.weights.h5
+      tfckpt port model.ckpt model.pt --like untrained.pt --keep 'head.*'
       tfckpt port model.ckpt model.safetensors --rules my_model.toml
     """
     values = {

@@ -6,11 +6,14 @@ this as `flattened_channels`: a count or, where several tensors were flattened a
 pair of features and channels for each.
 """
 
+from collections.abc import Iterator
 from math import prod
 
 from tfckpt.porting.layers.kinds import CONVOLUTIONS
+from tfckpt.porting.layers.listing import dotted
+from tfckpt.porting.layers.settings import advice
 from tfckpt.porting.layers.tree import Layer
-from tfckpt.porting.ledger import Weight
+from tfckpt.porting.weights import Weight
 
 
 def flattened_parts(layer: Layer, inputs: int) -> list[tuple[int, int]]:
@@ -32,10 +35,21 @@ def channels_first(weight: Weight, parts: list[tuple[int, int]]) -> Weight:
         for block, (features, channels) in zip(blocks, parts, strict=True)
     ]
     whole = Weight.concatenated(moved, 1) if moved[1:] else moved[0]
-    return weight.becoming(whole.tensor, "reorder inputs to channels first")
+    return whole._replace(changes=(*weight.changes, "reorder inputs to channels first"))
 
 
-def unsettled_flattens(layers: list[Layer]) -> list[tuple[Layer, int]]:
+def flatten_notes(layers: list[Layer]) -> Iterator[tuple[str, str]]:
+    """Each with the name of the layer that it is about."""
+    for layer, channels in _unsettled_flattens(layers):
+        remedy = advice("flattened_channels", channels, layer)
+        text = (
+            f"if it follows a flatten of {channels} channels, TensorFlow has those last. Move them "
+            f"there in PyTorch before you flatten, or reorder its weights with {remedy}."
+        )
+        yield text, dotted(layer.name)
+
+
+def _unsettled_flattens(layers: list[Layer]) -> list[tuple[Layer, int]]:
     """The dense layers that may follow a flatten, going by shapes, with the likely channels."""
     counts = [_output_channels(layer) for layer in layers if layer.kind in CONVOLUTIONS]
     suspects, earlier = [], []

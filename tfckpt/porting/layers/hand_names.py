@@ -14,7 +14,7 @@ from tfckpt.porting.layers.kinds import identify
 from tfckpt.porting.layers.listing import natural_order
 from tfckpt.porting.layers.naming import name_layers, parameter_layers
 from tfckpt.porting.layers.tree import Doubt, Layer
-from tfckpt.porting.ledger import Weight
+from tfckpt.porting.weights import Weight
 
 Pairs = Iterator[tuple[str, str]]  # The paths of a kernel and of its bias.
 

@@ -8,7 +8,9 @@ from typing import Any
 
 from tfckpt.names.globs import variable_names
 from tfckpt.porting.layers.tree import Layer
-from tfckpt.porting.ledger import Plan, Weight
+from tfckpt.porting.ledger import Plan
+from tfckpt.porting.weights import Weight
+from tfckpt_formats.core.boxes import Shape
 from tfckpt_formats.registry import format_of
 
 # What slim, tf.contrib, tflearn, Sonnet and hand-written code call the weights that Keras has.
@@ -131,7 +133,18 @@ def _name_numbered_weights(layer: Layer) -> None:
         return
     group = re.sub(r"_\d+$", "", layer.scope[-1])
     roles = next((r for pattern, r in _NUMBERED_ROLES.items() if re.fullmatch(pattern, group)), ())
-    if "gamma" in roles and len(layer.weights) != (4 if group.startswith("batch") else 2):
+    roles = roles or _roles_by_shapes([weight.shape for weight in layer.weights.values()])
+    if group.endswith("normalization") and len(layer.weights) != (4 if "batch" in group else 2):
         return  # It lacks gamma or beta, and nothing tells which.
     if len(layer.weights) <= len(roles):
         layer.weights = dict(zip(roles, layer.weights.values(), strict=False))
+
+
+def _roles_by_shapes(shapes: list[Shape]) -> tuple[str, ...]:
+    """For a layer that is filed under an attribute of its model, and not under its class."""
+    ranks = list(map(len, shapes))
+    if set(ranks) == {1} and len(set(shapes)) == 1 and len(shapes) in (2, 4):
+        return "gamma", "beta", "moving_mean", "moving_variance"
+    if ranks == [2]:
+        return ("weight",)  # Of a dense layer or an embedding.
+    return ("kernel", "bias") if ranks[0] > 1 and ranks[1:] in ([], [1]) else ()

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from tfckpt.porting.layers.kinds import NORMS
 from tfckpt.porting.layers.listing import ROLES, joined
 from tfckpt.porting.layers.tree import Layer
-from tfckpt.porting.ledger import Weight
+from tfckpt.porting.weights import Weight
 
 _ROLE = re.compile(
     rf"{'|'.join(ROLES)}|(depthwise_)?kernel|filters?|matrix|embeddings|alphas?|Variable(_\d+)?"

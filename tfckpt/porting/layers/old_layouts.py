@@ -10,7 +10,7 @@ from math import prod
 
 import numpy as np
 
-from tfckpt.porting.ledger import Weight
+from tfckpt.porting.weights import Weight
 from tfckpt_formats.core.read_plan import Array
 from tfckpt_formats.keras_model.description import KerasLayer
 

@@ -9,7 +9,8 @@ from itertools import takewhile
 from typing import Any, NamedTuple
 
 from tfckpt.names.optimizer_state import optimizer_nodes
-from tfckpt.porting.ledger import Plan, Weight
+from tfckpt.porting.ledger import Plan
+from tfckpt.porting.weights import Weight
 from tfckpt_formats.core.object_graph import ObjectGraph
 from tfckpt_formats.keras_model.saved_model import KerasObject
 from tfckpt_formats.limits import require_within
@@ -55,6 +56,7 @@ class Layer:
     stored: dict[str, Weight] = field(default_factory=dict)  # Its variables as they are, by path.
     shown: dict[str, Any] = field(default_factory=dict)  # The settings that a graph has proved.
     notes: list[str] = field(default_factory=list)  # What holds in any framework.
+    depth: int = 0  # How many layers a graph's input has passed at its end, if that shows.
 
     def parts(self) -> list[Layer]:
         return [*self.members, *self.attributes.values()]

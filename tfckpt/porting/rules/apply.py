@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from tfckpt.names.globs import variable_names
-from tfckpt.porting.ledger import Plan, Weight
+from tfckpt.porting.ledger import Plan
 from tfckpt.porting.rules import steps
 from tfckpt.porting.rules.parse import Rule, Rules
+from tfckpt.porting.weights import Weight
 from tfckpt_formats.core.object_graph import VARIABLE_VALUE
 from tfckpt_formats.errors import (
     CheckpointError,
@@ -26,20 +27,31 @@ def apply_rules(rules: Rules, plan: Plan, names: Mapping[str, str] | None = None
             key: known.get(key, key).removesuffix(VARIABLE_VALUE) for key in plan.checkpoint.tensors
         }
     available = {key: weight for key, weight in plan.waiting.items() if key in names}
+    seen = dict(names)
+
+    def make(rule: Rule, match: re.Match[str], sources: list[Weight]) -> None:
+        for name, weight in _made(rules, rule, plan, match, sources):
+            if not rule.temporary:
+                plan.add(name.replace("/", rules.separator), weight)
+            elif name in seen:
+                raise rule.place.error(rule.naming_key, f"a tensor is called {name!r} already.")
+            else:
+                available[name], seen[name] = weight, name
+
     for rule in rules.rules:
         _note_unread_arithmetic(rule, plan)
         if rule.constant and (nothing := rule.patterns[0].fullmatch("")):
-            _make(rules, rule, plan, nothing, [rule.constant])
+            make(rule, nothing, [rule.constant])
             continue
-        sets = _matching_sets(rule, {key: names[key] for key in available})
+        sets = _matching_sets(rule, {key: seen[key] for key in available})
         if not sets and not rule.optional:
             if rules.shipped_as:
                 raise _not_of_the_family(rules, plan, f"no tensor is '{rule.patterns[0].pattern}'")
-            raise _unused(rule, dict(names))
+            raise _unused(rule, seen)
         for match, keys in sets:
             sources = [available[key] if rule.reuse else available.pop(key) for key in keys]
             if rule.names:
-                _make(rules, rule, plan, match, sources)
+                make(rule, match, sources)
             else:
                 plan.drop(keys, f"by {rule.place.label}")
 
@@ -96,21 +108,22 @@ def _not_of_the_family(rules: Rules, plan: Plan, cause: str) -> UnsupportedError
     )
 
 
-def _make(
+def _made(
     rules: Rules, rule: Rule, plan: Plan, match: re.Match[str], sources: list[Weight]
-) -> None:
+) -> Iterator[tuple[str, Weight]]:
     for new_name, weight in zip(rule.names, _changed(rules, rule, plan, sources), strict=True):
         try:
-            name = new_name.of(match).replace("/", rules.separator)
+            name = new_name.of(match)
         except ValueError as error:
             raise rule.place.error(rule.naming_key, f"{error}.") from None
         if not name:
             cause = f"{some_of(weight.keys)} would get an empty name."
             raise rule.place.error(rule.naming_key, cause)
-        if name in plan.ported and not rules.shipped_as:
-            keys = some_of(plan.ported[name].keys + weight.keys) or "two tensors"
-            raise rule.place.error(rule.naming_key, f"{keys} would get the same name, {name!r}.")
-        plan.add(name, weight)
+        final = name.replace("/", rules.separator)
+        if final in plan.ported and not rules.shipped_as:
+            keys = some_of(plan.ported[final].keys + weight.keys) or "two tensors"
+            raise rule.place.error(rule.naming_key, f"{keys} would get the same name, {final!r}.")
+        yield name, weight
 
 
 def _changed(rules: Rules, rule: Rule, plan: Plan, sources: list[Weight]) -> list[Weight]:

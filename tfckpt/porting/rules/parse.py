@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfckpt.names.globs import Names
-from tfckpt.porting.ledger import Weight
 from tfckpt.porting.rules.new_names import NewName
-from tfckpt.porting.rules.steps import Step, parse_slice
+from tfckpt.porting.rules.steps import parse_slice
 from tfckpt.porting.text_files import read_text
+from tfckpt.porting.weights import Step, Weight
 from tfckpt_formats import dtypes
 from tfckpt_formats.errors import InvalidArgumentError, MissingFileError, suggest
 from tfckpt_formats.limits import MAX_RANK
@@ -53,6 +53,7 @@ class Rule:
     axis: int
     optional: bool
     reuse: bool
+    temporary: bool
 
     @property
     def naming_key(self) -> str:
@@ -151,6 +152,7 @@ _RULE_KEYS: _Schema = {
     "drop": (_is_flag, "true or false"),
     "optional": (_is_flag, "true or false"),
     "reuse": (_is_flag, "true or false"),
+    "temporary": (_is_flag, "true or false"),
 }
 
 
@@ -237,6 +239,7 @@ def _rule(table: dict[str, Any], place: Place, arithmetic: bool) -> Rule:
         axis=table.get("axis", 0),
         optional="optional" in table or "drop" in table,
         reuse="reuse" in table,
+        temporary="temporary" in table,
     )
 
 

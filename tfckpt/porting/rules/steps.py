@@ -1,25 +1,15 @@
 """What a rule does to its tensors. All of it is lazy, and refuses shapes that do not fit."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from math import prod
 from types import EllipsisType
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from tfckpt.porting import layouts
-from tfckpt.porting.ledger import Weight
-from tfckpt_formats.core.read_plan import Array
+from tfckpt.porting.weights import Step, Weight
 from tfckpt_formats.limits import MAX_RANK
 
 _Index = int | slice | EllipsisType
-
-
-class Step(NamedTuple):
-    name: str
-    argument: Any  # For a split, the sizes of the parts or else their number.
-    axis: int = 0
 
 
 class MisfitError(Exception):
@@ -49,12 +39,7 @@ def summed(weights: Sequence[Weight]) -> Weight:
     if len({(weight.shape, weight.tensor.dtype) for weight in weights}) > 1:
         raise MisfitError("they must have one shape and one dtype")
     _require_floats(first)
-
-    def add_the_others(values: Array) -> Array:
-        return sum((weight.tensor.read() for weight in weights[1:]), values)
-
-    keys = tuple(key for weight in weights for key in weight.keys)
-    return first.computed(first.shape, add_the_others, "sum")._replace(keys=keys)
+    return Weight.summed(weights)
 
 
 def parse_slice(text: str) -> list[_Index]:
@@ -96,20 +81,17 @@ def _parts(weight: Weight, sizes: list[int] | int, axis: int) -> list[Weight]:
 
 def _reordered(weight: Weight, order: list[int], axis: int) -> Weight:
     axis = _axis(weight, axis)
-    blocks = _parts(weight, len(order), axis)
-    tensor = layouts.concatenated([blocks[number].tensor for number in order], axis)
-    return weight.becoming(tensor, f"reorder {order} on axis {axis}")
+    _parts(weight, len(order), axis)
+    return weight.reordered(order, axis)
 
 
 def _added(weight: Weight, amounts: float | list[float], axis: int) -> Weight:
     _require_floats(weight)
     if not isinstance(amounts, list):
-        return weight.computed(weight.shape, partial(np.add, amounts), f"add {amounts}")
+        return weight.added(amounts)
     axis = _axis(weight, axis)
-    size = _parts(weight, len(amounts), axis)[0].shape[axis]
-    trailing = [1] * (len(weight.shape) - axis - 1)
-    addend = np.repeat(amounts, size).reshape(-1, *trailing)
-    return weight.computed(weight.shape, partial(np.add, addend), f"add {amounts} on axis {axis}")
+    _parts(weight, len(amounts), axis)
+    return weight.added(amounts, axis)
 
 
 def _transposed(weight: Weight, axes: bool | list[int]) -> Weight:
@@ -149,7 +131,8 @@ def _sliced(weight: Weight, text: str) -> Weight:
             shape.append(len(taken))
     if any(stride.step != 1 for stride in strides):
         tensor = layouts.derived(tensor, (*shape,), lambda box: box[(*strides,)].reshape(shape))
-    return weight.becoming(layouts.reshaped(tensor, (*shape,)), f"slice [{text.strip(' []')}]")
+    change = f"slice [{text.strip(' []')}]"
+    return weight.becoming(layouts.reshaped(tensor, (*shape,)), change, Step("slice", text))
 
 
 def _one_for_each_axis(indices: list[_Index], rank: int) -> list[int | slice]:

@@ -5,19 +5,18 @@ but the order only within each class. Where that leaves two readings, the port i
 """
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cache
 
 from tfckpt.porting.layers.tree import Layer
-from tfckpt.porting.ledger import Plan, Weight
+from tfckpt.porting.ledger import Plan
 from tfckpt.porting.to_keras.templates import Group
 from tfckpt.porting.to_keras.variables import (
     add_variables,
-    in_keras_order,
     note_order,
     own_variables,
-    unordered_roles,
 )
+from tfckpt.porting.weights import Weight
 from tfckpt_formats.core.boxes import Shape
 from tfckpt_formats.errors import some_of
 from tfckpt_formats.keras_model.archive_weights import group_name
@@ -94,23 +93,6 @@ class Matcher:
         free[:] = [group for group in free if not self._is_filled(group)]
         return True
 
-    def match_by_names(self, layers: Iterable[Layer]) -> None:
-        """For layers that come in no order: only names can tell those of equal shapes apart."""
-        names = dict(_name_paths(self._template, set()))
-        for layer in layers:
-            variables = in_keras_order(layer)
-            shapes = [weight.shape for weight in variables]
-            fitting = [g for g in names if g.own_shapes == shapes and not self._is_filled(g)]
-            shared = {group: len(names[group].intersection(layer.scope)) for group in fitting}
-            fitting = [group for group in fitting if shared[group] == max(shared.values())]
-            rivals = [group for group in names if group.own_shapes == shapes]
-            if unordered_roles(layer):
-                self._plan.refuse(variables, "the checkpoint does not keep the order of these")
-            elif len(fitting) == 1 and (shared[fitting[0]] or len(rivals) == 1):
-                self._fill(fitting[0], variables)
-            else:
-                self._refuse(variables, rivals if rivals[1:] else [])
-
     def _fill(self, group: Group, variables: list[Weight]) -> None:
         shapes = group.own_shapes
         if sorted(weight.shape for weight in variables) != sorted(shapes):
@@ -134,13 +116,6 @@ class Matcher:
     def _is_filled(self, group: Group) -> bool:
         paths = (f"{inner.path}/vars/0".lstrip("/") for inner in group.walk() if inner.variables)
         return all(path in self._plan.ported for path in paths)
-
-    def unfilled(self) -> list[str]:
-        return [
-            f"{group.path!r} {_spelled(group.own_shapes)}"
-            for group in self._template.walk()
-            if group.variables and f"{group.path}/vars/0".lstrip("/") not in self._plan.ported
-        ]
 
 
 def _listed(group: Group) -> list[Group]:
@@ -189,15 +164,6 @@ def _narrowed(layer: Layer, groups: list[Group]) -> list[Group]:
     for test in tests:
         groups = list(filter(test, groups)) or groups
     return groups
-
-
-def _name_paths(group: Group, outer: set[str]) -> Iterable[tuple[Group, set[str]]]:
-    """Each group that has variables, with its own name and those of the layers around it."""
-    names = outer | set(group.name.split("/")) - {""}
-    if group.variables:
-        yield group, names
-    for child in group.children.values():
-        yield from _name_paths(child, names)
 
 
 def _spelled(shapes: list[Shape]) -> str:

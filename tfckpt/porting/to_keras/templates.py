@@ -10,7 +10,9 @@ from typing import Any
 
 import h5py
 
+from tfckpt.porting.layers.listing import joined
 from tfckpt_formats.core.boxes import Shape
+from tfckpt_formats.core.checkpoint import Checkpoint
 from tfckpt_formats.errors import InvalidArgumentError, MissingFileError
 from tfckpt_formats.faults import MalformedError
 from tfckpt_formats.interchange.hdf5.walk import library_errors, opened, walk
@@ -77,3 +79,28 @@ def _group_at(group: Group, parts: list[str]) -> Group:
     for part in parts:
         group = group.children.setdefault(part, Group(f"{group.path}/{part}".lstrip("/")))
     return group
+
+
+def given_names(checkpoint: Checkpoint, location: Location | None) -> dict[str, str]:
+    """By folder, the names that the layers of a `.weights.h5` had, with those around them."""
+
+    def named(group: Group, outer: str) -> Iterator[tuple[str, str]]:
+        own = group.path.rpartition("/")[2]
+        # An attribute says more than a name that Keras made up.
+        is_listed = group.path.rpartition("/")[0].endswith("layers")
+        path = joined(outer, group.name or own if is_listed else own) if group.is_layer else outer
+        yield group.path, path
+        for child in group.children.values():
+            yield from named(
+                child, path if group.is_layer or own == "layers" else joined(path, own)
+            )
+
+    if location is None or not is_keras_weights(checkpoint, location):
+        return {}
+    return dict(named(read_template(location), ""))
+
+
+def is_keras_weights(checkpoint: Checkpoint, location: Location) -> bool:
+    """Whether it is an HDF5 file in which Keras 3 numbers each layer's variables."""
+    is_hdf5 = location.name.lower().endswith(".h5")
+    return is_hdf5 and any(key.rpartition("/")[0].endswith("vars") for key in checkpoint.tensors)

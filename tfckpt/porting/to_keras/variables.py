@@ -5,7 +5,8 @@ from collections.abc import Iterable
 
 from tfckpt.porting.layers.listing import ROLES
 from tfckpt.porting.layers.tree import Layer
-from tfckpt.porting.ledger import Plan, Weight
+from tfckpt.porting.ledger import Plan
+from tfckpt.porting.weights import Weight
 from tfckpt_formats.errors import some_of
 
 # The order of the variables in Keras's own layers.
@@ -32,12 +33,6 @@ def add_variables(plan: Plan, group: str, variables: Iterable[Weight]) -> None:
     for number, weight in enumerate(variables):
         if weight.tensor.dtype.size:
             plan.add(f"{group}/vars/{number}".lstrip("/"), weight)
-
-
-def in_keras_order(layer: Layer) -> list[Weight]:
-    """For a checkpoint that keeps only the names of variables."""
-    roles = sorted(layer.weights, key=lambda role: _RANKS.get(role, len(_RANKS)))
-    return [layer.weights[role] for role in roles]
 
 
 def unordered_roles(layer: Layer) -> list[str]:

@@ -7,8 +7,8 @@ import re
 
 import numpy as np
 
-from tfckpt.porting.ledger import Weight
 from tfckpt.porting.to_keras_model.new_layers import NewLayer, NoEquivalentError, Replacement
+from tfckpt.porting.weights import Weight
 
 _STEEPER = 6 / 5
 _NOTE = (

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from tfckpt.porting.ledger import Weight
 from tfckpt.porting.to_keras_model.new_layers import (
     NewLayer,
     NoEquivalentError,
     Replacement,
     made_up,
 )
+from tfckpt.porting.weights import Weight
 from tfckpt_formats.core.boxes import Shape
 from tfckpt_formats.core.read_plan import Array
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from tfckpt.porting.ledger import Plan, Weight
+from tfckpt.porting.ledger import Plan
 from tfckpt.porting.to_keras_model.new_layers import NewLayer, made_up
+from tfckpt.porting.weights import Weight
 
 _MODES = {"binary": "multi_hot", "tf-idf": "tf_idf"}
 _MOST_PADDING = 1 << 24

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
-from tfckpt.porting.ledger import Weight
+from tfckpt.porting.weights import Weight
 from tfckpt_formats import dtypes
 from tfckpt_formats.core.boxes import Shape
 from tfckpt_formats.core.read_plan import Array

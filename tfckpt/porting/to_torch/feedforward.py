@@ -6,7 +6,6 @@ from math import prod
 from tfckpt.porting.layers.flattening import channels_first, flattened_parts
 from tfckpt.porting.layers.settings import advice
 from tfckpt.porting.layers.tree import Layer
-from tfckpt.porting.ledger import Weight
 from tfckpt.porting.to_torch.modules import (
     Module,
     NoEquivalentError,
@@ -19,6 +18,7 @@ from tfckpt.porting.to_torch.modules import (
     setting,
     shape_of,
 )
+from tfckpt.porting.weights import Weight
 from tfckpt_formats import dtypes
 from tfckpt_formats.core.boxes import Shape
 

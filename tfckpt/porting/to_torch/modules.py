@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tfckpt.porting.layers.tree import Layer
-from tfckpt.porting.ledger import Weight
+from tfckpt.porting.weights import Weight
 from tfckpt_formats.core.boxes import Shape
 
 

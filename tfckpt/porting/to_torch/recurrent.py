@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from tfckpt.porting import layouts, spelling
+from tfckpt.porting import spelling
 from tfckpt.porting.layers.tree import Layer
-from tfckpt.porting.ledger import Weight
 from tfckpt.porting.to_torch.modules import (
     Module,
     NoEquivalentError,
@@ -16,6 +15,7 @@ from tfckpt.porting.to_torch.modules import (
     setting,
     shape_of,
 )
+from tfckpt.porting.weights import Weight
 from tfckpt_formats.errors import option
 
 _CELL = re.compile(r"(\w*_)?cell(_\d+)?|\w+Cell")
@@ -154,10 +154,8 @@ def tf1_lstm(layer: Layer) -> Cell:
             f"forget_bias is not stored, and the default of {forget_bias} was added to the bias. "
             f"Give another as in {spelling.setting('forget_bias', '0')}."
         )
-    into, new, forget, out = layer.weights["bias"].split([units] * 4)
-    raised = forget._replace(tensor=layouts.plus(forget.tensor, forget_bias))
-    changes = "reorder gates", f"add forget_bias {forget_bias:g}"
-    bias = Weight.concatenated([into, raised, new, out])._replace(changes=changes)
+    bias = _gates(layer.weights["bias"], 0, 2, 1, 3)
+    bias = bias.added([0, forget_bias, 0, 0], change=f"add forget_bias {forget_bias:g}")
     kernels = _input_and_state(layer, state)
     tensors = {name: _gates(weight, 0, 2, 1, 3) for name, weight in kernels.items()} | _biases(bias)
     cell = Cell("LSTM", rows - state, units, tensors, notes=notes)
@@ -186,8 +184,7 @@ def _biases(bias: Weight) -> dict[str, Weight]:
 
 
 def _gates(weight: Weight, *order: int) -> Weight:
-    gates = layouts.split(weight.tensor, [weight.shape[0] // len(order)] * len(order))
-    return weight.becoming(layouts.concatenated([gates[gate] for gate in order]), "reorder gates")
+    return weight.reordered(order, change="reorder gates")
 
 
 def _configured(layer: Layer, cell: Cell) -> Cell:

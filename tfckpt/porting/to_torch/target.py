@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 from tfckpt.names.table_names import KEYS, VALUES
 from tfckpt.porting import spelling
-from tfckpt.porting.layers.flattening import unsettled_flattens
+from tfckpt.porting.layers.flattening import flatten_notes
 from tfckpt.porting.layers.kinds import CONVOLUTIONS
 from tfckpt.porting.layers.listing import dotted
 from tfckpt.porting.layers.settings import advice
@@ -17,7 +17,7 @@ from tfckpt.porting.to_torch.recurrent import Cell, Position
 from tfckpt_formats.core.stored_tensor import StoredTensor
 from tfckpt_formats.errors import some_of
 
-_PORTS: dict[str, Callable[[Layer], Module | Cell]] = {
+PORTS: dict[str, Callable[[Layer], Module | Cell]] = {
     "dense": feedforward.dense,
     "embedding": feedforward.embedding,
     "conv": convolutions.conv,
@@ -62,7 +62,7 @@ def _ported(plan: Plan, layer: Layer) -> Module | Cell | None:
     try:
         if not layer.kind:
             raise NoEquivalentError(layer.refusal or "its variables fit no layer that PyTorch has")
-        result = _PORTS[layer.kind](layer)
+        result = PORTS[layer.kind](layer)
     except NoEquivalentError as refusal:
         subject = f"layer {dotted(layer.name)!r}" if layer.name else "the top level"
         plan.refuse(layer.stored.values(), f"{subject}: {refusal}")
@@ -144,10 +144,5 @@ def _note_channels(plan: Plan, layers: list[Layer]) -> None:
     ]
     if channels_last:
         plan.note("PyTorch's convolutions take channels first: [batch, channels, ...].")
-    for layer, channels in unsettled_flattens(layers):
-        remedy = advice("flattened_channels", channels, layer)
-        plan.note(
-            f"if it follows a flatten of {channels} channels, it expects those last. Move them "
-            f"there before you flatten, or reorder its weights with {remedy}.",
-            dotted(layer.name),
-        )
+    for text, name in flatten_notes(layers):
+        plan.note(text, name)

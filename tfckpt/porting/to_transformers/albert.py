@@ -4,10 +4,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from tfckpt.porting.ledger import Plan, Weight
+from tfckpt.porting.ledger import Plan
 from tfckpt.porting.to_transformers import encoders, folder, vocabularies
 from tfckpt.porting.to_transformers.config import Config
 from tfckpt.porting.to_transformers.encoders import CLASSIFIER, SQUAD, Encoder
+from tfckpt.porting.weights import Weight
 from tfckpt_formats.core.boxes import Shape
 
 _POOLER, _WORDS, _SENTENCES = "albert.pooler.", "predictions.", "sop_classifier."

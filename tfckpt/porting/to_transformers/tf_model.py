@@ -15,11 +15,12 @@ from typing import Any
 import numpy as np
 
 from tfckpt.porting import spelling
-from tfckpt.porting.ledger import Plan, Weight
+from tfckpt.porting.ledger import Plan
 from tfckpt.porting.text_files import encode_json, read_json_object
 from tfckpt.porting.to_transformers import folder
 from tfckpt.porting.to_transformers.config import Config
 from tfckpt.porting.to_transformers.tf_model_types import MODEL_TYPES, UNEQUAL_CLASSES, ModelType
+from tfckpt.porting.weights import Weight
 from tfckpt_formats.dtypes import as_dtype
 from tfckpt_formats.errors import InvalidArgumentError, MissingFileError, UnsupportedError, some_of
 from tfckpt_formats.limits import MAX_HEADER_BYTES

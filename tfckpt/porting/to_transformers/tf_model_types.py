@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from tfckpt.porting.ledger import Weight
+from tfckpt.porting.weights import Weight
 
 
 class _Mend(NamedTuple):

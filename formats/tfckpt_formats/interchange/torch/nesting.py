@@ -40,6 +40,7 @@ class Nesting(Extra):
     dict_starts: set[str] = field(default_factory=set)
     has_versions: bool = False
     views: dict[tuple[Any, ...], str] = field(default_factory=dict, compare=False)
+    ties: dict[str, str] = field(default_factory=dict, compare=False)  # The `tied_to` of each copy.
     _judged: dict[tuple[Any, int], Any] = field(default_factory=dict)
 
     @classmethod
@@ -60,6 +61,8 @@ class Nesting(Extra):
         if isinstance(value, torch.Tensor):
             self.tensors.add(name := "tensor" if name is None else name)
             first = self.views.setdefault(_view(torch, value), name)
+            if first != name and value.numel():
+                self.ties[name] = first
             return _Place(name, isinstance(value, torch.nn.Parameter), value.requires_grad, first)
         if not isinstance(value, dict | list | tuple):
             is_simple = isinstance(value, (*_PLAIN, torch.dtype, torch.device))

@@ -67,7 +67,7 @@ def _write_file(
     torch = import_extra("torch", "torch", "Writing a PyTorch file")
     state: Any = OrderedDict()
     for key, tensor, _ in packed.members:
-        state[key] = _as_torch(torch, tensor)
+        state[key] = as_torch(torch, tensor)
         advance(tensor.nbytes)
     if nesting:
         state = nesting.around(torch, state)
@@ -78,7 +78,7 @@ def _write_file(
         torch.save(state, shield)
 
 
-def _as_torch(torch: ModuleType, tensor: StoredTensor) -> Any:
+def as_torch(torch: ModuleType, tensor: StoredTensor) -> Any:
     value, dtype = tensor.read(), tensor.dtype
     if not dtype.extended:
         return torch.from_numpy(value)

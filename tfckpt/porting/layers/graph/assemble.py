@@ -75,6 +75,9 @@ class GraphLayers:
         name_layers(
             [each for each in made if each not in whole.values()], _names(kept, made, whole)
         )
+        depths = self._wiring.depths()
+        for layer in (*kept, *made):
+            layer.depth = min((depths[k] for k in self._keys_of(layer) if k in depths), default=0)
         return sorted([*kept, *made, *parameter_layers(rest), *loose], key=self._place)
 
     def _knows(self, key: str) -> bool:

@@ -7,7 +7,7 @@ from math import prod
 from typing import Any, NamedTuple
 
 from tfckpt.eager.forward.records import ForwardPass, Operand, Step
-from tfckpt.porting.ledger import Weight
+from tfckpt.porting.weights import Weight
 from tfckpt_formats.core.boxes import Shape
 
 ADDS = frozenset({"Add", "AddV2", "BiasAdd", "BiasAddV1"})
@@ -168,6 +168,24 @@ class Wiring:
         if whole and all(part and part.key == whole.key for part in parts):
             return whole if concat.outputs[0].shape == whole.stored.shape else None
         return None
+
+    def depths(self) -> dict[str, int]:
+        """For each variable, how many steps with weights lie on the longest way to it."""
+        depths: dict[str, int] = {}
+        passed: dict[str, int] = {}  # By tensor.
+        carried: dict[str, set[str]] = {}  # The variables in a tensor that depends on no input.
+        for step in self.steps:
+            keys = {each.name for each in step.inputs if each.kind == "variable"}
+            keys.update(*(carried.get(each.name, ()) for each in step.inputs))
+            outputs = [each.name for each in step.outputs]
+            if not self.is_fed(step):
+                carried |= dict.fromkeys(outputs, keys)
+                continue
+            new = keys - depths.keys()
+            depth = max(passed.get(each.name, 0) for each in step.inputs) + bool(keys)
+            passed |= dict.fromkeys(outputs, depth)
+            depths |= dict.fromkeys(new, depth)
+        return depths
 
     def used_keys(self) -> list[str]:
         """The variables whose values reach a result, in the order of their first use."""
