@@ -240,6 +240,10 @@ def _require_real_values(plan: Plan) -> None:
 def _plan_transformers(
     plan: Plan, prefix: Location | None, file: Location | None, settings: Mapping[str, Any]
 ) -> None:
+    def heads_in_graph() -> set[int]:
+        from tfckpt.porting.layers.surroundings import attention_heads  # Late: it needs protobuf.
+
+        return attention_heads(plan.as_started(), prefix)
 
     folders = [prefix.parent] if prefix else []
     if saved_model := prefix and saved_model_of(prefix):
@@ -250,7 +254,7 @@ def _plan_transformers(
         folders.append(file.parent)
     elif file:
         raise MissingFileError(f"{file}: there is no such config file or folder")
-    plan_transformers(plan, Config(folders, file, settings))
+    plan_transformers(plan, Config(folders, file, settings, heads_in_graph))
 
 
 def _plan_layers(

@@ -25,7 +25,8 @@ def text_in_keras(library):
     for _ in range(2):
         x = layers.Bidirectional(layers.LSTM(2, return_sequences=True))(x)
     x = layers.LayerNormalization(epsilon=1e-5)(layers.MultiHeadAttention(2, 2)(x, x))
-    x = layers.GRU(4, return_sequences=True)(layers.TimeDistributed(layers.Dense(4))(x))
+    bare = layers.Dense(4, use_bias=False)
+    x = layers.GRU(4, return_sequences=True)(layers.TimeDistributed(bare)(x))
     return library.Model(ids, layers.Dense(4)(layers.Dense(4, "tanh")(x))), IDS
 
 
@@ -38,7 +39,7 @@ def text_in_torch(torch):
             self.table = nn.Embedding(9, 4)
             self.reader = nn.LSTM(4, 2, 2, bidirectional=True, batch_first=True)
             self.mixer, self.even = nn.MultiheadAttention(4, 2, batch_first=True), nn.LayerNorm(4)
-            self.each, self.memory = nn.Linear(4, 4), nn.GRU(4, 4, batch_first=True)
+            self.each, self.memory = nn.Linear(4, 4, False), nn.GRU(4, 4, batch_first=True)
             self.top = nn.Sequential(nn.Linear(4, 4), nn.Tanh(), nn.Linear(4, 4))
 
         def forward(self, ids):
@@ -193,14 +194,14 @@ def linears(torch, *names, shape=(4, 4)):
 
 def test_the_result_has_the_templates_dtypes_and_partitions(tf, tmp_path):
     source = dense_layers("fc", shape=(6, 2))
-    values = {name: x.astype("float16") for name, x in dense_layers("out", shape=(6, 2)).items()}
+    values = {name: x.astype("float64") for name, x in dense_layers("out", shape=(6, 2)).items()}
     tfckpt.save(tmp_path / "t", values | {"global_step": 3}, partitions={"out/kernel": 3})
     report = tfckpt.port(source, tmp_path / "new", like=tmp_path / "t")
     stored = tf.train.load_checkpoint(report.path)
-    expected = source["fc/kernel"].astype("float16")
+    expected = source["fc/kernel"].astype("float64")
     np.testing.assert_array_equal(stored.get_tensor("out/kernel"), expected, strict=True)
     assert len(tfckpt.load_checkpoint(report.path)["out/kernel"].slices) == 3
-    assert (stored.get_tensor("global_step"), report["out/kernel"].dtype) == (3, "float16")
+    assert (stored.get_tensor("global_step"), report["out/kernel"].dtype) == (3, "float64")
 
 
 @pytest.mark.parametrize(

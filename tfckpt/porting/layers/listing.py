@@ -30,6 +30,7 @@ _NUMBERED_ROLES = {
     r"depthwise_conv\dd": ("depthwise_kernel", "bias"),
     r"separable_conv\dd": ("depthwise_kernel", "pointwise_kernel", "bias"),
     r"embedding": ("embeddings",),
+    r"p_re_lu": ("alpha",),
     r"(\w+_)?cell": ("kernel", "recurrent_kernel", "bias"),
     r"(batch|layer|group)_normalization": ("gamma", "beta", "moving_mean", "moving_variance"),
 }

@@ -158,8 +158,7 @@ class _Filler:
                 filling.fill(self._suggested)
 
     def _require_complete(self) -> None:
-        plan, template = self._plan, self._template
-        unfilled = self._unfilled()
+        plan, unfilled = self._plan, self._unfilled()
         if fixed := [key for key in unfilled if not self._wanted[key].tensor.dtype.is_floating]:
             plan.note("the source has no such integers or text, so the template's stay.", *fixed)
         unfilled = [key for key in unfilled if key not in fixed]
@@ -169,13 +168,13 @@ class _Filler:
         more = f" and {len(unfilled) - _MOST_LISTED:,} more" if unfilled[_MOST_LISTED:] else ""
         lack = f"Nothing fills {', '.join(listed)}{more}. " if unfilled else ""
         way_out = (
-            f"{lack}Check that {template.checkpoint.path} is of the same model. "
+            f"{lack}Check that the template is of the same model. "
             f"{spelling.named('keep')} leaves tensors as the template has them, and "
             f"{spelling.named('exclude')} leaves out those of the source."
         )
         if suggested := self._suggested.values:
-            way_out = (
-                "Rules settle it. These are only a guess, so mend them, save them, and add "
+            way_out += (
+                " Rules settle the doubts. These are a guess, so mend them, save them, and add "
                 f"{spelling.given('rules', 'pairs.toml')}:\n\n{rules_text(suggested)}"
             )
         plan.require_complete(way_out)

@@ -1,7 +1,8 @@
 """What the user says of a model: its config, the files beside it, and settings."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
+from functools import cache
 from typing import Any
 
 from tfckpt.porting import spelling
@@ -17,8 +18,13 @@ class Config:
     """What the user says of a model: in its config file and, above that, in settings."""
 
     def __init__(
-        self, folders: Sequence[Location], file: Location | None, settings: Mapping[str, Any]
+        self,
+        folders: Sequence[Location],
+        file: Location | None,
+        settings: Mapping[str, Any],
+        heads_in_graph: Callable[[], set[int]],
     ) -> None:
+        self.heads_in_graph = cache(heads_in_graph)
         self._folders, self.file, self.settings = folders, file, dict(settings)
         self.stored: dict[str, Any] = {}
 
@@ -98,7 +104,12 @@ class Config:
 
     def head_count(self, key: str, width: int, path: str, usual_file: str) -> int:
         hint = "" if width % 64 else f" (the published models of this width have {width // 64})"
-        heads = self.count(key, "attention heads", path, usual_file, hint)
+        if len(shown := self.heads_in_graph()) == 1:
+            (heads,) = shown
+            if self.get(key, int) not in (None, heads):
+                raise self.mistake(key, f"the checkpoint's graph has {heads} attention heads.")
+        else:
+            heads = self.count(key, "attention heads", path, usual_file, hint)
         if heads < 1 or width % heads:
             raise self.mistake(key, f"it must divide the model's width, {width}.")
         return heads

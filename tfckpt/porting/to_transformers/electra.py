@@ -71,7 +71,7 @@ def _as_the_generator(plan: Plan, names: Mapping[str, str]) -> dict[str, str]:
 
 def _head_count(plan: Plan, config: Config, width: int) -> int:
     key, usual = "num_attention_heads", max(1, width // _HEAD_WIDTH)
-    if config.get(key, int) is not None or width % usual:
+    if config.get(key, int) is not None or width % usual or config.heads_in_graph():
         return config.head_count(key, width, plan.checkpoint.path, "config.json")
     plan.note(
         f"ELECTRA's code gives a model of this width {usual} attention heads. "

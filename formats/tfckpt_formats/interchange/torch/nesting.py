@@ -192,7 +192,7 @@ def _view(torch: ModuleType, tensor: Any) -> tuple[Any, ...]:
     if tensor.is_nested or tensor.layout != torch.strided:
         return (id(tensor),)
     storage = tensor.untyped_storage()
-    place = getattr(storage, "_checkpoint_offset", storage.data_ptr())
+    place = getattr(storage, "_checkpoint_offset", None) or storage.data_ptr() or id(storage)
     return place, tensor.storage_offset(), tensor.shape, tensor.stride()
 
 
