@@ -97,7 +97,7 @@ def _fitted(given: StoredTensor, old: StoredTensor) -> StoredTensor:
         raise _refusal(old, f"{given.dtype} values")
     if not old.dtype.is_numpy_compatible:
         raise _refusal(old, "a value")
-    if given.shape == old.shape and given.dtype is old.dtype:
+    if given.shape == old.shape and given.dtype is old.dtype and old.dtype.size:
         return given
     if given.shape == old.shape and given.nbytes > CHUNK_BYTES:
         fetch = partial(_read_as, given, old)

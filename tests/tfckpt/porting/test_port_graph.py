@@ -349,3 +349,61 @@ def test_a_port_without_a_graph_does_not_import_the_executor(samples, tmp_path):
     )
     command = [sys.executable, "-c", code, samples / "object", tmp_path / "out.npz"]
     assert subprocess.check_output(command, text=True).strip() == "False"
+
+
+class Slim:
+    """The layers and names of TF-Slim. Each notes its input and its result, to hold a port to."""
+
+    def __init__(self, tf):
+        self.tf, self.ends = tf, {}
+
+    def noted(self, scope, x, y):
+        self.ends[scope.replace("/", ".")] = x, y
+        return y
+
+    def conv(self, x, scope, size, width=None, stride=1, norm=True):
+        nn, new, inputs = self.tf.nn, self.tf.compat.v1.get_variable, x.shape[-1]
+        if width:
+            y = nn.conv2d(x, new(f"{scope}/weights", [size, size, inputs, width]), stride, "SAME")
+        else:
+            kernel = new(f"{scope}/depthwise_weights", [size, size, inputs, 1])
+            y = nn.depthwise_conv2d(x, kernel, [1, stride, stride, 1], "SAME")
+        if not norm:
+            return self.noted(scope, x, nn.bias_add(y, new(f"{scope}/biases", [width])))
+        self.noted(scope, x, y)
+        roles = "gamma", "beta", "moving_mean", "moving_variance"
+        vectors = [new(f"{scope}/BatchNorm/{role}", y.shape[-1:]) for role in roles]
+        z = self.tf.compat.v1.nn.fused_batch_norm(y, *vectors, 1.001e-5, is_training=False)[0]
+        return self.noted(f"{scope}/BatchNorm", y, z)
+
+    def resnet(self, x):
+        relu = self.tf.nn.relu
+        x = relu(self.conv(x, "resnet_v1/conv1", 7, 4, 2))
+        for unit, stride in ((1, 1), (2, 2)):
+            scope = f"resnet_v1/block1/unit_{unit}/bottleneck_v1"
+            y = relu(self.conv(x, f"{scope}/conv1", 1, 2))
+            y = self.conv(
+                relu(self.conv(y, f"{scope}/conv2", 3, 2, stride)), f"{scope}/conv3", 1, 6
+            )
+            x = relu(y + self.conv(x, f"{scope}/shortcut", 1, 6, stride))
+        self.conv(self.tf.reduce_mean(x, [1, 2], True), "resnet_v1/logits", 1, 3, norm=False)
+
+    def mobilenet(self, x):
+        relu = self.tf.nn.relu6
+        x = relu(self.conv(x, "MobilenetV1/Conv2d_0", 3, 4, 2))
+        for number in (1, 2):
+            x = relu(self.conv(x, f"MobilenetV1/Conv2d_{number}_depthwise", 3, stride=number))
+            x = relu(self.conv(x, f"MobilenetV1/Conv2d_{number}_pointwise", 1, 4))
+        self.conv(x, "MobilenetV1/Logits/Conv2d_1c_1x1", 1, 3, norm=False)
+
+
+@pytest.mark.parametrize("network", [Slim.resnet, Slim.mobilenet])
+def test_slim_networks(tf, port, network):
+    def build():
+        network(slim := Slim(tf), fed(tf, INPUTS["image"]))
+        return slim.ends
+
+    ends, ported = port(build)
+    assert ported.modules.keys() == ends.keys()
+    for name, (x, y) in ends.items():
+        assert_close(ported(name, ported.images(x)).movedim(1, -1), y, name)

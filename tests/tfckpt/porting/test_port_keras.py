@@ -171,7 +171,7 @@ def test_a_name_based_checkpoint_is_matched_by_names(tf, keras, tmp_path):
     ("old_layers", "new_layers", "message"),
     [
         ("Dense(4), Dense(3)", "Dense(4), Dense(5)", r"no layer of these shapes[\s\S]*\[4, 5\]"),
-        ("[Dense(4)]", "Dense(4), Dense(4)", "too few layers. Nothing fills 'layers/dense_1'"),
+        ("[Dense(4)]", "Dense(4), Dense(4)", "too few layers. Nothing fills 'layers/dense_1/"),
         ("Dense(4), Dense(4)", "[Dense(4)]", "2 tensors are not accounted for"),
         (
             "LayerNormalization(name='a'), GroupNormalization(1, name='b')",

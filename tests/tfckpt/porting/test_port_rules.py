@@ -185,7 +185,7 @@ def test_the_command_prints_a_table_or_json_and_needs_force(cli, samples, tmp_pa
     [
         ([], "say what to port to"),
         (["--rules", "absent.toml"], "no such rules file"),
-        (["--to", "torch", "--like", "a.weights.h5"], "--like goes only with --to keras3"),
+        (["--to", "torch", "--keep", "head.*"], "--keep goes only with --like"),
         (["--to", "torch", "--use-ema"], "no moving averages"),
         (["--to", "torch", "--exclude", "hiden/*"], "matches no tensor"),
     ],

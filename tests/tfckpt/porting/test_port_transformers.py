@@ -10,7 +10,7 @@ import pytest
 
 import tfckpt
 from support import ported_models as models
-from support.ported_models import HEADS, assert_close, run_and_save
+from support.ported_models import HEADS, assert_close, load_cleanly, run_and_save
 
 IDS = np.array([[2, 7, 23, 11, 3, 9, 3], [2, 5, 6, 3, 17, 18, 3]])
 TYPES = np.array([[0] * 5 + [1] * 2, [0] * 4 + [1] * 3])
@@ -44,14 +44,6 @@ def pretrained(tf, tmp_path_factory):
 @pytest.fixture
 def bert(pretrained, tmp_path):
     return shutil.copytree(pretrained, tmp_path / "bert")
-
-
-def load_cleanly(transformers, auto_class, folder):
-    model, loading = getattr(transformers, auto_class).from_pretrained(
-        folder, output_loading_info=True
-    )
-    assert not any(loading.values()), loading
-    return model.eval()
 
 
 def contents(folder):
@@ -103,11 +95,11 @@ def test_gpt2_computes_the_same_and_tokenizes(tf, torch, transformers, tmp_path)
 
 def test_the_real_tiny_bert_ports(corpus, transformers, cli, tmp_path):
     arguments = "port", corpus / "real/tf1-bert-tiny", tmp_path / "out", "--to", "transformers"
-    refused = cli(*arguments)
+    refused = cli(*arguments, "--set", "num_attention_heads=2")
     assert refused.exit_code == 2
-    assert "--set num_attention_heads=N" in refused.stderr
+    assert "graph has 4 attention heads" in refused.stderr
     assert not (tmp_path / "out").exists()
-    ported = cli(*arguments, "--set", "num_attention_heads=4")
+    ported = cli(*arguments)
     assert "92 tensors (optimizer state)" in ported.stdout
     model = load_cleanly(transformers, "AutoModelForPreTraining", tmp_path / "out")
     assert model.config.num_attention_heads == 4

@@ -9,6 +9,7 @@ from tfckpt.porting.layers.tree import Layer
 from tfckpt.porting.ledger import Plan
 from tfckpt.porting.like.order import places_of
 from tfckpt.porting.like.units import Unit, is_torch, tensorflow_units, torch_units
+from tfckpt.porting.like.words import words
 from tfckpt.porting.spelling import bad_setting, setting
 from tfckpt.porting.to_keras.templates import given_names
 from tfckpt_formats.core.object_graph import VARIABLE_VALUE
@@ -37,6 +38,7 @@ class Side:
             for unit in self.units:
                 folder = unit.keys[0].rpartition("/vars/")[0]
                 unit.name = names.get(folder, unit.name)
+                unit.is_unsure &= not (folder in names and "dense" in words(unit.name))
 
     def single_tensors(self, keys: Iterable[str]) -> list[Unit]:
         """Each as a unit of its own. It has a `layout` if it belongs to a layer."""

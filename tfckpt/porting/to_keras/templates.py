@@ -87,7 +87,7 @@ def given_names(checkpoint: Checkpoint, location: Location | None) -> dict[str, 
     def named(group: Group, outer: str) -> Iterator[tuple[str, str]]:
         own = group.path.rpartition("/")[2]
         # An attribute says more than a name that Keras made up.
-        is_listed = group.path.rpartition("/")[0].endswith("layers")
+        is_listed = group.path.rpartition("/")[0].endswith("layers") or own == "layer"
         path = joined(outer, group.name or own if is_listed else own) if group.is_layer else outer
         yield group.path, path
         for child in group.children.values():

@@ -2,8 +2,8 @@
 
     python write_models.py FOLDER [MODEL_TYPE or CLASS...]
 
-It needs its own environment, with `transformers<5`, TensorFlow and tf-keras. Without names, it
-writes every class of every model type in `TINY`.
+It needs `transformers<5`, TensorFlow and tf-keras. Without names, it writes every
+class of every model type in `TINY`.
 """
 
 import inspect
