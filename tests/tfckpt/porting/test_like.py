@@ -180,6 +180,16 @@ def test_a_flatten_in_the_templates_graph_is_followed(tf, torch, tmp_path):
         assert_close(module(torch.tensor(IMAGE).movedim(-1, 1)), session.run("y:0"))
 
 
+def test_a_flatten_in_a_keras_config_is_followed(keras, torch, tmp_path):
+    layers, nn = keras.layers, torch.nn
+    steps = [layers.Conv2D(2, 3), layers.MaxPool2D(), layers.Flatten(), layers.Dropout(0.5)]
+    model = keras.Sequential([keras.Input(IMAGE.shape[1:]), *steps, layers.Dense(2)])
+    model.save(tmp_path / "m.keras")
+    module = nn.Sequential(nn.Conv2d(3, 2, 3), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(8, 2))
+    module.load_state_dict(tfckpt.port(tmp_path / "m.keras", None, like=module.state_dict()))
+    assert_close(module(torch.tensor(IMAGE).movedim(-1, 1)), model(IMAGE))
+
+
 def dense_layers(*names, shape=(4, 4), kernel="kernel"):
     return {
         f"{name}/{role}": generator.normal(size=size).astype("float32")

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import tfckpt
+from support.graphs import control_flow
 from support.ported_models import Bert, assert_close, run_and_save
 from support.torch_modules import Ported
 
@@ -43,6 +44,11 @@ CASES = {
     "flag": Case("rows", "tf.matmul(x, v(4, 4), transpose_b=True) + v(4)", "Linear(4, 4)"),
     "transpose": Case("rows", "x @ tf.transpose(v(4, 4))", "Linear(4, 4, bias=False)"),
     "left": Case("rows", "tf.transpose(v(4, 4) @ tf.transpose(x) + v(4, 1))", "Linear(4, 4)"),
+    "tiled": Case(
+        "steps",
+        "x @ tf.tile(tf.expand_dims(v(4, 4), 0), [tf.shape(x)[0], 1, 1]) + v(4)",
+        "Linear(4, 4)",
+    ),
     "tensordot": Case("steps", "tf.tensordot(x, v(4, 4), 1) + v(4)", "Linear(4, 4)"),
     "einsum": Case("steps", "tf.einsum('btd,de->bte', x, v(4, 4)) + v(4)", "Linear(4, 4)"),
     "gpt": Case("rows", "x @ tf.reshape(v(1, 4, 4), [-1, 4]) + v(4)", "Linear(4, 4)"),
@@ -307,17 +313,21 @@ def test_averages_of_a_batchs_moments_are_a_norms_statistics(tf, torch, tmp_path
         with tf1.variable_scope("bn"):
             beta, gamma = tf1.get_variable("beta", [4]), tf1.get_variable("gamma", [4])
             moments, averager = tf.nn.moments(x, [0, 1, 2]), tf.train.ExponentialMovingAverage(1.0)
-            update = averager.apply(moments)
 
             def of_batch():
-                with tf.control_dependencies([update]):
+                with tf.control_dependencies([averager.apply(moments)]):
                     return list(map(tf.identity, moments))
 
             training = tf1.placeholder_with_default(False, (), "phase")
-            mean, variance = tf.cond(training, of_batch, lambda: [*map(averager.average, moments)])
+            with control_flow(tf1, True):
+                mean, variance = tf.cond(
+                    training, of_batch, lambda: [*map(averager.average, moments)]
+                )
         return tf.nn.batch_normalization(x, mean, variance, beta, gamma, 1e-3)
 
     expected = run_and_save(tf, tmp_path / "model.ckpt", build, meta=meta)
+    if meta:
+        assert tfckpt.load_model(tmp_path).suggestions[0].fetch == "batchnorm/add_1:0"
     ported = Ported(torch, tmp_path, tmp_path)
     assert_close(ported("bn", ported.images(INPUTS["image"])).movedim(1, -1), expected)
 
@@ -407,3 +417,41 @@ def test_slim_networks(tf, port, network):
     assert ported.modules.keys() == ends.keys()
     for name, (x, y) in ends.items():
         assert_close(ported(name, ported.images(x)).movedim(1, -1), y, name)
+
+
+def upsampled(x, factor):
+    """As `depth_to_space` does it."""
+    batch, _, rows, columns = x.shape
+    x = x.reshape(batch, factor, factor, -1, rows, columns).permute(0, 3, 4, 1, 5, 2)
+    return x.reshape(batch, -1, rows * factor, columns * factor)
+
+
+def fsrcnn(p, x):
+    for number in range(1, 5):
+        x = p(f"alpha{number}", p(f"f{number}", x))
+    return upsampled(p("f5", x), 2) + p["b5"]
+
+
+def dcscn(p, x):
+    first = p("CNN1.prelu", p("CNN1", x))
+    both = p.torch.cat([first, p("CNN2.prelu", p("CNN2", first))], 1)
+    return p("R-CNN1", upsampled(p("Up-PS.Up-PS_CNN", both), 2))
+
+
+HAND_NAMED = {
+    "models/meta-srcnn": lambda p, x: p("w3", p("w2", p("w1", x).relu()).relu()),
+    "models/meta-fsrcnn": fsrcnn,
+    "models/meta-dcscn": dcscn,
+    "models/frozen-espcn": lambda p, x: (
+        upsampled(p("f3", p("f2", p("f1", x).relu()).relu()), 4).tanh().movedim(-1, 1)
+    ),
+    "real/sm1-cifar-cnn": lambda p, x: p("W1", p("Wconv1", x).relu().flatten(1)),
+    "real/v1-td-gammon": lambda p, x: p("layer2", p("layer1", x).sigmoid()).sigmoid(),
+}
+
+
+@pytest.mark.parametrize("name", HAND_NAMED)
+def test_the_hand_named_models_of_the_corpus(corpus, torch, tmp_path, name):
+    ported, arrays = Ported(torch, corpus / name, tmp_path), np.load(corpus / name / "run.npz")
+    found = HAND_NAMED[name](ported, ported.images(arrays["in0"]))
+    assert_close(found.movedim(1, -1), arrays["out0"])

@@ -203,8 +203,13 @@ def _forward_nodes(links: Links) -> list[Node]:
         for user in links.users[node.name]:
             if node.name in (needs := waiting[user.name]):
                 needs.remove(node.name)
-                if not (
-                    needs or _UPKEEP_OPS.fullmatch(user.op) or _UPKEEP_SCOPES.search(user.name)
-                ):
+                if not needs and not _is_upkeep(user):
                     order.append(nodes[user.name])
     return order
+
+
+def _is_upkeep(node: Node) -> bool:
+    # A branch takes each tensor through one Switch, named after its first user: often an update.
+    if node.op in SWITCHES and "gradient" not in node.name:
+        return False
+    return bool(_UPKEEP_OPS.fullmatch(node.op) or _UPKEEP_SCOPES.search(node.name))

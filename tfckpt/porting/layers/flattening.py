@@ -51,11 +51,11 @@ def flatten_notes(layers: list[Layer]) -> Iterator[tuple[str, str]]:
 
 def _unsettled_flattens(layers: list[Layer]) -> list[tuple[Layer, int]]:
     """The dense layers that may follow a flatten, going by shapes, with the likely channels."""
-    counts = [_output_channels(layer) for layer in layers if layer.kind in CONVOLUTIONS]
+    counts = [output_channels(layer) for layer in layers if layer.kind in CONVOLUTIONS]
     suspects, earlier = [], []
     for layer in layers:
         if layer.kind in CONVOLUTIONS:
-            earlier.append(_output_channels(layer))
+            earlier.append(output_channels(layer))
         elif layer.kind == "dense" and not layer.shown and "flattened_channels" not in layer.config:
             inputs = _sizes(layer)[0]
             fitting = [count for count in (*counts, *earlier) if inputs % count == 0]
@@ -77,7 +77,7 @@ def _sizes(dense: Layer) -> tuple[int, ...]:
     return shape[::-1] if dense.config.get("transposed") else shape
 
 
-def _output_channels(convolution: Layer) -> int:
+def output_channels(convolution: Layer) -> int:
     weights = convolution.weights
     shape = (
         weights.get("kernel") or weights.get("pointwise_kernel") or weights["depthwise_kernel"]

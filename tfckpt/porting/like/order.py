@@ -1,22 +1,18 @@
 """In which order a TensorFlow model uses its variables, as far as its files tell."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 
 from tfckpt.porting.layers.tree import Layer
 from tfckpt.porting.like.units import Place
 from tfckpt.porting.like.words import numbers, words
-from tfckpt.reading.architecture import keras_model_of
 from tfckpt_formats.core.checkpoint import Checkpoint
-from tfckpt_formats.errors import CheckpointError
-from tfckpt_formats.keras_model.description import Call, KerasLayer
-from tfckpt_formats.storage import Location
+from tfckpt_formats.keras_model.description import Call, KerasLayer, KerasModel
 
 Positions = Iterator[tuple[str, tuple[int, ...]]]  # Of keys.
 
 
 def places_of(
-    checkpoint: Checkpoint, prefix: Location | None, tree: Layer, layers: list[Layer]
+    checkpoint: Checkpoint, model: KerasModel | None, tree: Layer, layers: list[Layer]
 ) -> dict[str, Place]:
     """By key. Layers that run side by side have one place, where that shows."""
     places = {key: _in_keras_3(key) for key in checkpoint.tensors if "/vars/" in key}
@@ -24,9 +20,8 @@ def places_of(
     for layer in (layer for layer in layers if layer.depth):
         keys = (key for weight in layer.weights.values() for key in weight.keys)
         places |= dict.fromkeys(keys, Place("graph", (layer.depth,)))
-    with suppress(CheckpointError):
-        if model := keras_model_of(checkpoint, prefix):
-            places |= {key: Place("config", at) for key, at in _wired(model.root, ()) if at}
+    if model:
+        places |= {key: Place("config", at) for key, at in _wired(model.root, ()) if at}
     return places
 
 

@@ -7,12 +7,16 @@ from tfckpt.porting.layers.flattening import flatten_notes
 from tfckpt.porting.layers.surroundings import layers_of, model_of
 from tfckpt.porting.layers.tree import Layer
 from tfckpt.porting.ledger import Plan
+from tfckpt.porting.like.described_flattens import settle_flattens
 from tfckpt.porting.like.order import places_of
 from tfckpt.porting.like.units import Unit, is_torch, tensorflow_units, torch_units
 from tfckpt.porting.like.words import words
 from tfckpt.porting.spelling import bad_setting, setting
 from tfckpt.porting.to_keras.templates import given_names
+from tfckpt.reading.architecture import keras_model_of
 from tfckpt_formats.core.object_graph import VARIABLE_VALUE
+from tfckpt_formats.errors import CheckpointError
+from tfckpt_formats.keras_model.description import KerasModel
 from tfckpt_formats.storage import Location
 
 
@@ -31,9 +35,10 @@ class Side:
         else:
             tree = model_of(plan, prefix)
             self.layers = layers_of(plan, prefix, settings)
-            self.units = tensorflow_units(
-                self.layers, places_of(plan.checkpoint, prefix, tree, self.layers)
-            )
+            if model := _described(plan, prefix):
+                settle_flattens(model.root, self.layers)
+            places = places_of(plan.checkpoint, model, tree, self.layers)
+            self.units = tensorflow_units(self.layers, places)
             names = given_names(plan.checkpoint, prefix)
             for unit in self.units:
                 folder = unit.keys[0].rpartition("/vars/")[0]
@@ -48,6 +53,13 @@ class Side:
             for key in keys
             if key in self.plan.waiting
         ]
+
+
+def _described(plan: Plan, prefix: Location | None) -> KerasModel | None:
+    try:
+        return keras_model_of(plan.checkpoint, prefix)
+    except CheckpointError:  # The layers are then paired on less evidence, or refused.
+        return None
 
 
 def _is_sorted(plan: Plan) -> bool:

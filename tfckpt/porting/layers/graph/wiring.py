@@ -150,7 +150,7 @@ class Wiring:
             return next(
                 filter(None, (self.view(each, _LONGEST_CHAIN) for each in step.inputs)), None
             )
-        if step.op not in (*RESHAPES, "Transpose"):
+        if step.op not in (*RESHAPES, "Transpose", "Tile"):
             return None
         view = self.view(step.inputs[0], depth + 1)
         weight = view and _rearranged(view.weight, step)
@@ -218,6 +218,10 @@ def _rearranged(weight: Weight, step: Step) -> Weight | None:
         if not isinstance(axes, list) or len(axes) != len(unchanged) or {*axes} != {*unchanged}:
             return None
         return weight if axes == unchanged else weight.transposed(*axes)
+    if step.op == "Tile":  # A copy for each example of the batch.
+        counts = step.inputs[-1].value
+        is_batched = isinstance(counts, list) and weight.shape[:1] == (1,) and {*counts[1:]} == {1}
+        return weight.reshaped(*weight.shape[1:]) if is_batched else None
     shape = sizes_of(step.outputs[0])
     if shape is None or prod(shape) != prod(weight.shape):
         return None
