@@ -38,6 +38,7 @@ from tfckpt.inspection.stats.history import (
     Series as Series,
     Step as Step,
 )
+from tfckpt.inspection.stats.saves import list_checkpoints as list_checkpoints
 from tfckpt.inspection.stats.summary import (
     Statistics as Statistics,
     TensorStatistics as TensorStatistics,

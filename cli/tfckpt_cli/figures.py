@@ -1,15 +1,9 @@
-"""Tables of figures about tensors, for `stats` and `diff`: short numbers, sparklines and names."""
+"""Figures about tensors, for `stats` and `diff`: short numbers and sparklines."""
 
 import math
-import shutil
 from collections.abc import Sequence
 
-from tfckpt.support.text import printable
-from tfckpt_cli.output import print_table
-from tfckpt_formats.core.object_graph import VARIABLE_VALUE
-
 BARS = "▁▂▃▄▅▆▇█"
-_LEAST_NAME = 16
 _LOG_FROM = 100  # Figures that span a larger factor are drawn on a log scale.
 
 
@@ -54,17 +48,3 @@ def largest(figures: Sequence[float | None]) -> float | None:
     """A NaN counts as the largest."""
     present = (each for each in figures if each is not None)
     return max(present, key=lambda each: (math.isnan(each), each), default=None)
-
-
-def print_named(header: Sequence[str], rows: Sequence[Sequence[str]], right: Sequence[str]) -> None:
-    """A table for a terminal. The keys in its first column are shortened until it fits."""
-    others = list(zip(header, *rows, strict=True))[1:]
-    taken = sum(2 + max(map(len, column)) for column in others)
-    room = max(_LEAST_NAME, shutil.get_terminal_size().columns - taken)
-    print_table(header, ([_shortened(name, room), *rest] for name, *rest in rows), right=right)
-
-
-def _shortened(key: str, room: int) -> str:
-    """Keys differ mostly near their ends."""
-    name = printable(key.removesuffix(VARIABLE_VALUE))
-    return name if len(name) <= room else f"…{name[1 - room :]}"

@@ -16,18 +16,12 @@ tolerance_options = together(
         "--rtol", type=float, default=0.0, help="The tolerance relative to B (default 0)."
     ),
 )
-selection_options = together(
-    click.option(
-        "--include", metavar="GLOB", multiple=True, help="Only these tensors. Repeatable."
-    ),
-    click.option("--exclude", metavar="GLOB", multiple=True, help="Not these tensors. Repeatable."),
-)
 
 
 def print_faults(faults: Iterable[Fault], *, briefly: bool = False) -> None:
     for fault in faults:
         say(f"{fault.file}: {fault.kind}", fg="red", bold=True)
-        say(f"  {fault.cause[:1].upper()}{fault.cause[1:]}.")
+        say(f"  {fault.cause[:1].upper()}{fault.cause[1:]}.", wrap=True)
         if fault.match or not briefly:
             say(f"  What to do: {fault.remedy}.")
         if fault.tensors and not briefly:
@@ -46,4 +40,4 @@ def _print_hit(names: tuple[str, ...]) -> None:
 
 def print_notes(notes: Iterable[str]) -> None:
     for remark in notes:
-        say(f"note: {remark}", fg="yellow")
+        say(f"note: {remark}", wrap="`" not in remark, fg="yellow")

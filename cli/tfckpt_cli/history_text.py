@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from tfckpt import History, Series, Step
-from tfckpt_cli.figures import change_text, figure, largest, print_named, trend
-from tfckpt_cli.output import count_of, note, on_terminal, print_table, say
+from tfckpt_cli.figures import change_text, figure, largest, trend
+from tfckpt_cli.output import count_of, in_reading_order, note, on_terminal, say
+from tfckpt_cli.tables import print_table
 
 _MOST_BARS = 8
 _MOST_BLOW_UPS = 5
@@ -28,7 +29,8 @@ def print_history(history: History, per_step: bool) -> None:
 
 def _print_trends(history: History) -> None:
     header = ("name", "norm", "first", "last", "change", "largest")
-    print_named(header, [*map(_trend_row, history.series.values())], ("first", "last", "largest"))
+    series = in_reading_order(history.series.values(), lambda each: each.name)
+    print_table(header, map(_trend_row, series), right=("first", "last", "largest"))
     first, last = (_label(history.steps[end]) for end in (0, -1))
     say(f"Bars go from step {first} to {last}, and ! is a NaN or an infinity.", dim=True)
     say("A scalar shows its value, not its norm. --per-step lists every figure.", dim=True)
@@ -59,7 +61,7 @@ def _print_each_step(history: History) -> None:
     header = ("name", "step", "norm", "change", "value")
     if not on_terminal():
         return print_table(header, rows(8))
-    print_named(header, list(rows(4)), header[1:])
+    print_table(header, rows(4), right=header[1:])
     return say()
 
 
@@ -69,10 +71,9 @@ def _print_onsets(history: History) -> None:
         for each in history.tensors
     ]
     header = ("name", "first bad step", "nan", "inf", "checkpoint")
-    if not on_terminal():
-        return print_table(header, rows)
-    print_named(header[:-1], [row[:-1] for row in rows], header[1:])
-    return say()
+    print_table(header, rows, right=header[1:-1], spare=["checkpoint"])
+    if on_terminal():
+        say()
 
 
 def _print_verdict(history: History) -> None:
@@ -90,7 +91,7 @@ def _print_verdict(history: History) -> None:
     for each in earliest:
         where = each.path if each.step is None else f"step {each.step}"
         growth = f"its norm went from {each.norm_before:.4g} to {each.norm:.4g}"
-        say(f"{each.name} blew up at {where}: {growth}")
+        say(f"{each.name} blew up at {where}: {growth}", wrap=True)
     if len(blown) > len(earliest):
         say(f"{len(blown) - len(earliest):,} more blew up then or later, which --json lists")
     good = history.last_good

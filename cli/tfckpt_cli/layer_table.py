@@ -4,7 +4,8 @@ import json
 from typing import Any
 
 import tfckpt
-from tfckpt_cli.output import count_of, on_terminal, print_table, say
+from tfckpt_cli.output import count_of, on_terminal, say
+from tfckpt_cli.tables import print_table
 
 _UNTOLD = ("initializer", "regularizer", "constraint", "trainable", "seed", "momentum", "dtype")
 _USUALLY_ONE = ("use_bias", "center", "scale", "unit_forget_bias", "groups", "depth_multiplier")
@@ -23,7 +24,12 @@ def print_layers(model: tfckpt.Architecture) -> None:
         )
         for layer in model.layers
     ]
-    print_table(("layer", "class", "parameters", "inputs", "settings"), rows, right=["parameters"])
+    print_table(
+        ("layer", "class", "parameters", "inputs", "settings"),
+        rows,
+        right=["parameters"],
+        spare=["inputs"],
+    )
     if on_terminal():
         total = count_of(sum(layer.parameters for layer in model.layers), "parameter")
         saved = f", saved by Keras {model.keras_version}" if model.keras_version else ""

@@ -11,11 +11,13 @@ import click
 
 import tfckpt
 from tfckpt_cli import commands
+from tfckpt_cli.help_pages import list_by_job
 from tfckpt_cli.output import note, unless_closed
 from tfckpt_formats.errors import on_command_line
 
 FAILED = 2
 INTERRUPTED = 130
+_MOST_LINES = 300  # Of one message. A port may show rules.
 
 
 class Commands(click.Group):
@@ -43,6 +45,9 @@ class Commands(click.Group):
         command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
         return command
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        list_by_job(self, ctx, formatter)
+
     def invoke(self, ctx: click.Context) -> Any:
         ctx.call_on_close(partial(on_command_line.reset, on_command_line.set(True)))
         try:
@@ -60,7 +65,7 @@ class Commands(click.Group):
         except Exception as error:
             if os.environ.get("TFCKPT_DEBUG"):
                 raise
-            for line in _message(error).splitlines()[:40]:
+            for line in _message(error).splitlines()[:_MOST_LINES]:
                 note(line)
             ctx.exit(FAILED)
 
@@ -89,5 +94,5 @@ def main() -> None:
       tfckpt ls runs/bert
       tfckpt show runs/bert bert/pooler/dense/bias
       tfckpt convert runs/bert bert.safetensors --strip-optimizer
-      eval "$(_TFCKPT_COMPLETE=bash_source tfckpt)"    # completion; zsh and fish too
+      eval "$(_TFCKPT_COMPLETE=bash_source tfckpt)"  # completion
     """

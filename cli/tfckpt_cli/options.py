@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import wraps
 from typing import Any, TypeVar
 
 import click
@@ -106,6 +107,54 @@ def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
         return command
 
     return decorate
+
+
+include_option = click.option(
+    "--include", metavar="GLOB", multiple=True, help="Take only these tensors. Repeatable."
+)
+exclude_option = click.option(
+    "--exclude", metavar="GLOB", multiple=True, help="Leave these tensors out. Repeatable."
+)
+selection_options = together(
+    include_option,
+    exclude_option,
+    click.option("--strip-optimizer", is_flag=True, help="Leave out optimizer state."),
+    names_option,
+)
+
+
+def _casts(ctx: click.Context, option: click.Parameter, texts: Sequence[str]) -> Any:
+    """A dtype for all floats comes first, so that a glob can make an exception to it."""
+    split = sorted((text.rpartition("=") for text in texts), key=lambda parts: bool(parts[0]))
+    return {glob or None: dtype.strip() for glob, _, dtype in split}
+
+
+cast_option = click.option(
+    "--cast",
+    metavar="[GLOB=]DTYPE",
+    multiple=True,
+    callback=_casts,
+    help="Change the dtype of floats, or of the named tensors, as to fp16 or bf16. Repeatable.",
+)
+sync_option = click.option(
+    "--sync/--no-sync", default=True, help="Wait until it is on the disk (default)."
+)
+dry_run_option = click.option("--dry-run", is_flag=True, help="Say what it would write, and stop.")
+
+
+def destination(command: Callable[..., Any]) -> Callable[..., Any]:
+    """The argument DST, which may also be given as -o."""
+
+    @wraps(command)
+    def with_dst(dst: str | None, output: str | None, **options: Any) -> Any:
+        if (dst is None) == (output is None):
+            raise click.UsageError("Say where to write, once: as DST, or with -o.")
+        return command(dst=output if dst is None else dst, **options)
+
+    return together(
+        click.argument("dst", metavar="DST", type=PATH, required=False),
+        click.option("--output", "-o", type=PATH, help="Where to write, in place of DST."),
+    )(with_dst)
 
 
 def announce(typed: str, chosen: str, notes: Iterable[str] = ()) -> None:

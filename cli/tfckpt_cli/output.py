@@ -6,19 +6,22 @@ Text from a file goes through `printable`, so that it cannot steer the terminal.
 import errno
 import math
 import os
+import shutil
 import sys
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+import textwrap
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, TextIO
+from typing import Any, TextIO, TypeVar
 
 import click
 
 from tfckpt.support.progress import Progress
-from tfckpt.support.text import printable
+from tfckpt.support.text import natural_order, printable
+
+Item = TypeVar("Item")
 
 FINDING = 1  # The exit status for damage found, or a difference.
-_MOST_PADDED = 72  # One long name should not push every other row off the screen.
 
 
 def on_terminal() -> bool:
@@ -67,36 +70,24 @@ def write_lines(lines: Iterable[str]) -> None:
             sys.stdout.write(line.encode(encoding, "backslashreplace").decode(encoding) + "\n")
 
 
-def say(text: str = "", **style: Any) -> None:
-    """Print a line of the result; `style` is as for `click.style`."""
-    write_lines([styled(printable(text), **style) if style else printable(text)])
+def say(text: str = "", *, wrap: bool = False, **style: Any) -> None:
+    """Print a line of the result. `wrap` is for prose, and `style` is as for `click.style`."""
+    lines = [printable(text)]
+    if wrap and on_terminal():
+        width = shutil.get_terminal_size().columns
+        lines = textwrap.wrap(lines[0], width, subsequent_indent="  ", break_on_hyphens=False)
+    write_lines(styled(line, **style) if style else line for line in lines)
+
+
+def in_reading_order(items: Iterable[Item], name: Callable[[Item], str]) -> list[Item]:
+    """On a terminal `layer_10` comes after `layer_2`. A pipe keeps the order that it is given."""
+    return sorted(items, key=lambda item: natural_order(name(item))) if on_terminal() else [*items]
 
 
 def note(text: str) -> None:
     """Print a remark that is not part of the result."""
     with unless_closed(sys.stderr):
         click.echo(printable(text), err=True)
-
-
-def print_table(
-    header: Sequence[str], rows: Iterable[Sequence[object]], *, right: Collection[str] = ()
-) -> None:
-    """Aligned under a header on a terminal; in a pipe, only the rows, with tabs between cells."""
-    cells = ([printable(str(cell)) for cell in row] for row in rows)
-    if not on_terminal():
-        return write_lines(map("\t".join, cells))
-    table = [list(header), *cells]
-    widths = [min(max(map(len, column)), _MOST_PADDED) for column in zip(*table, strict=True)]
-
-    def aligned(row: list[str]) -> list[str]:
-        columns = zip(row, header, widths, strict=True)
-        return [c.rjust(width) if title in right else c.ljust(width) for c, title, width in columns]
-
-    write_lines([styled("  ".join(aligned(table[0])).rstrip(), bold=True)])
-    return write_lines(
-        "  ".join([styled(first, fg="cyan"), *rest]).rstrip()
-        for first, *rest in map(aligned, table[1:])
-    )
 
 
 def print_json(data: object) -> None:

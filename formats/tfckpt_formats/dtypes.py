@@ -130,6 +130,7 @@ ALL = (
     DType(33, "float4_e2m1fn", 1, "float", extended=True),
 )
 _BY_NAME = {dtype.name: dtype for dtype in ALL}
+_NICKNAMES = {"fp16": float16, "bf16": bfloat16, "fp32": float32, "fp64": float64}
 _BY_ENUM = {dtype.as_datatype_enum: dtype for dtype in ALL}
 
 
@@ -154,9 +155,9 @@ def as_dtype(spec: object) -> DType:
     if isinstance(spec, DType):
         return spec
     if isinstance(spec, str):
-        if spec.lower() not in _BY_NAME:
+        if not (found := _BY_NAME.get(spec.lower()) or _NICKNAMES.get(spec.lower())):
             raise UnsupportedError(f"there is no dtype {spec!r}.{suggest(spec, _BY_NAME)}")
-        return _BY_NAME[spec.lower()]
+        return found
     import numpy as np
 
     if not isinstance(spec, np.dtype | type):

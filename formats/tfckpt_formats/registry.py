@@ -190,7 +190,7 @@ FORMATS = {
             describing="keras_model.tfjs_model:describe",
         ),
         Format("onnx", "interchange.onnx.read", is_converted=True),
-        Format("npy", "interchange.npy", is_one_array=True),
+        Format("npy", "interchange.npy", "interchange.npy_write", is_one_array=True),
     )
 }
 WRITABLE = [known.name for known in FORMATS.values() if known.writing]

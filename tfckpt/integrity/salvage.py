@@ -90,6 +90,7 @@ def salvage(
     keep_slices: bool = False,
     format: str | None = None,
     force: bool = False,
+    dry_run: bool = False,
     sync: bool = True,
     progress: Progress = None,
     storage_options: StorageOptions = None,
@@ -104,6 +105,7 @@ def salvage(
             own, named as in "embedding[0:25, 0:16]". Otherwise such a tensor is left out.
         format: The format to write, as for `save`. By default the suffix of `dst` says.
         force: Replace a checkpoint that is at `dst` already.
+        dry_run: Return what would be saved and lost, and write nothing.
         sync: Wait until the output is on the disk.
         progress: Called with the work done and the work in all.
         storage_options: Settings for the store behind a URL, such as credentials.
@@ -137,7 +139,12 @@ def salvage(
         if not force:
             destination.require_free()
         examination = stack.enter_context(
-            examined(src, choice, progress=stage(progress, 0, 2), witnesses=spare.tensors)
+            examined(
+                src,
+                choice,
+                progress=stage(progress, 0, 1 if dry_run else 2),
+                witnesses=spare.tensors,
+            )
         )
         source, faults = examination.checkpoint, choice.faults + examination.faults()
         _require_apart(destination, choice.found, source)
@@ -154,7 +161,9 @@ def salvage(
                 "Salvage to a V2 prefix, and convert that."
             )
         losses = destination.notes(result)
-        path = destination.write(result, overwrite=force, progress=stage(progress, 1, 2))
+        path = str(destination.target)
+        if not dry_run:
+            path = destination.write(result, overwrite=force, progress=stage(progress, 1, 2))
     notes = examination.notes() + rescue.notes(result) + losses
     unknown_losses = older is None and examination.remains.may_hide_names
     return Salvage(

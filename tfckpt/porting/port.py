@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
+from tfckpt.edits.cast import Casts
 from tfckpt.names.globs import Globs, selected
 from tfckpt.porting import spelling
 from tfckpt.porting.id_order import put_ids_in_order
@@ -50,6 +51,7 @@ def port(
     exclude: Globs = None,
     use_ema: bool = False,
     dequantize: bool = False,
+    cast: Casts | None = None,
     strategies: Strategies | None = None,
     format: str | None = None,
     force: bool = False,
@@ -83,6 +85,7 @@ def port(
         exclude: A glob, or several, of tensors to drop.
         use_ema: Port moving averages in their weights' place.
         dequantize: Give quantized tensors the values that they stand for.
+        cast: A dtype for all floats of the result, or dtypes by glob of the new names.
         strategies: By glob, "mod" or "div", where no graph tells how a table's ids are spread.
         format: For torch and rules, the format to write, if the suffix of `dst` does not say it.
         force: Replace what is at `dst`.
@@ -125,7 +128,7 @@ def port(
         for path in (dst, rules, config, save_rules)
     )
     own_rules = rules_file and read_rules(find_rules(rules_file))
-    output = PortOutput(target, to, format, sync, new_rules)
+    output = PortOutput(target, to, format, sync, new_rules, cast)
     is_new_model = to == "keras3" and like is None and target and target.name.endswith(".keras")
     with ExitStack() as stack:
         checkpoint, prefix = _opened(src, storage_options, stack)

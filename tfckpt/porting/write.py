@@ -2,11 +2,13 @@
 
 from typing import NamedTuple
 
+from tfckpt.edits.cast import Casts, cast
 from tfckpt.porting import spelling
 from tfckpt.porting.ledger import Plan
 from tfckpt.porting.port_report import PortedWeights, PortReport
 from tfckpt.porting.rules.write import rules_text
 from tfckpt.reading.load import load
+from tfckpt.reading.source import checkpoint_of
 from tfckpt.support.progress import Progress
 from tfckpt.writing.restorability import require_saved_model_loads
 from tfckpt.writing.save import Destination
@@ -35,8 +37,9 @@ class PortOutput:
         format: str | None,
         sync: bool,
         rules: Location | None,
+        casts: Casts | None,
     ) -> None:
-        self._to, self._rules, self._sync = to, rules, sync
+        self._to, self._rules, self._sync, self._casts = to, rules, sync, casts
         self._files = None if target is None else _Files(target, to, format, sync)
 
     def write(
@@ -47,6 +50,8 @@ class PortOutput:
         if self._rules and not force:
             _require_free([self._rules])
         result = filled.checkpoint if filled else plan.result()
+        if self._casts:
+            result = checkpoint_of(cast(result, self._casts))
         if not result.tensors and not plan.extras:
             raise InvalidArgumentError(f"{result.path}: every tensor was dropped")
         # What described the old model would mislead in the new one.

@@ -5,8 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from itertools import product
 
-from tfckpt.names.globs import selected, variable_names_if_readable
-from tfckpt.names.roles import optimizer_keys_if_readable
+from tfckpt.names.globs import variable_names_if_readable
+from tfckpt.names.roles import role_of
+from tfckpt.names.selection import Selection
+from tfckpt.support.text import separator_in
 from tfckpt_formats.core.boxes import Box
 from tfckpt_formats.core.checkpoint import Checkpoint
 from tfckpt_formats.core.object_graph import VARIABLE_VALUE
@@ -30,6 +32,7 @@ class Scope:
         label: Its own part of the names.
         nbytes, count: The size and the number of the tensors in it.
         inner: The scopes directly inside it, by label.
+        separator: What stands before its label in the names: "/", or "." in PyTorch's.
 
     Example:
         >>> root = tfckpt.load_checkpoint("sample_checkpoints/v2").listing().scopes()
@@ -41,6 +44,7 @@ class Scope:
     nbytes: int = 0
     count: int = 0
     inner: dict[str, Scope] = field(default_factory=dict, repr=False)
+    separator: str = field(default="/", repr=False)
 
     @property
     def children(self) -> list[Scope]:
@@ -52,7 +56,7 @@ class Scope:
                 len(child.inner) == 1
                 and (only := next(iter(child.inner.values()))).count == child.count
             ):
-                label, child = f"{label}/{only.label}", only
+                label, child = label + only.separator + only.label, only
             children.append(Scope(label, child.nbytes, child.count, child.inner))
         return children
 
@@ -81,6 +85,17 @@ class Listing:
 
     def __repr__(self) -> str:
         return f"<Listing of {self.path!r}: {self.format}, {len(self.tensors):,} tensors>"
+
+    def role(self, tensor: StoredTensor) -> str:
+        """Tell what one of its tensors is for.
+
+        Args:
+            tensor: One of `tensors`.
+
+        Returns:
+            "weight", "optimizer", "average" for a moving average, or "other" for counters and text.
+        """
+        return role_of(tensor, self.optimizer)
 
     def faults(self) -> list[Fault]:
         """Look for the damage that shows without reading values, such as a file that is too short.
@@ -111,19 +126,19 @@ class Listing:
         for tensor in self.tensors:
             scope = root
             name = tensor.name.removesuffix(VARIABLE_VALUE)
-            for label in name.split("/", _MOST_DEPTH):
-                scope = scope.inner.setdefault(label, Scope(label))
+            separator = separator_in(name)
+            for label in name.split(separator, _MOST_DEPTH):
+                scope = scope.inner.setdefault(label, Scope(label, separator=separator))
                 scope.nbytes += tensor.nbytes
                 scope.count += 1
         return root
 
 
-def listing(checkpoint: Checkpoint, glob: str | None = None, *, by_size: bool = False) -> Listing:
-    tensors = sorted(selected(checkpoint, glob, None), key=lambda tensor: tensor.name)
+def listing(checkpoint: Checkpoint, selection: Selection, *, by_size: bool = False) -> Listing:
+    tensors, optimizer = selection.chosen(checkpoint)
     if by_size:
         tensors.sort(key=lambda tensor: -tensor.nbytes)
-    optimizer = optimizer_keys_if_readable(checkpoint)
-    variables = variable_names_if_readable(checkpoint)
+    variables = variable_names_if_readable(checkpoint) if selection.names == "key" else {}
     return Listing(checkpoint.path, checkpoint.format, tensors, variables, optimizer)
 
 

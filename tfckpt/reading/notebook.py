@@ -1,5 +1,6 @@
 """How a reader shows in Jupyter. It reads no tensor's values."""
 
+from tfckpt.names.selection import Selection
 from tfckpt.reading.listing import listing
 from tfckpt.support.sizes import format_size
 from tfckpt.support.text import printable
@@ -10,7 +11,7 @@ _NUMBERS = ("size", "slices")
 
 
 def table_html(checkpoint: Checkpoint) -> str:
-    found = listing(checkpoint)
+    found = listing(checkpoint, Selection([], []))
     header = ["name", "dtype", "shape", *_NUMBERS]
     if found.variables:
         header.append("variable")

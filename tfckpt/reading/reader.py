@@ -7,7 +7,8 @@ from functools import cached_property
 from operator import itemgetter
 from typing import Any, Self
 
-from tfckpt.names.globs import NameFinder
+from tfckpt.names.globs import Globs, NameFinder, Names
+from tfckpt.names.selection import Selection
 from tfckpt.reading.listing import Listing, listing
 from tfckpt.reading.notebook import table_html
 from tfckpt_formats.core.checkpoint import Checkpoint
@@ -149,17 +150,30 @@ class CheckpointReader(Mapping[str, StoredTensor]):
         """Let go of the files. Arrays that were read or mapped stay valid."""
         self._checkpoint.close()
 
-    def listing(self, glob: str | None = None, *, by_size: bool = False) -> Listing:
+    def listing(
+        self,
+        glob: str | None = None,
+        *,
+        by_size: bool = False,
+        include: Globs = None,
+        exclude: Globs = None,
+        strip_optimizer: bool = False,
+        names: Names = "key",
+    ) -> Listing:
         """What `tfckpt ls` shows: the tensors, their variables' names and their roles.
 
         Args:
             glob: Only the tensors whose key or variable name matches it.
             by_size: Put the largest first, in place of sorting by key.
+            include, exclude: A glob, or several, of tensors to take or to leave out.
+            strip_optimizer: Leave out optimizer state.
+            names: Call tensors by their stored "key", or by their "variable" names.
 
         Returns:
             The listing. No tensor's values are read for it.
         """
-        return listing(self._checkpoint, glob, by_size=by_size)
+        selection = Selection.of(glob, include, exclude, strip_optimizer, names)
+        return listing(self._checkpoint, selection, by_size=by_size)
 
     @cached_property
     def _names(self) -> NameFinder:

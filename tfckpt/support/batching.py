@@ -34,11 +34,14 @@ def batched(
 
 
 def stage(progress: Progress, position: int, count: int) -> Progress:
-    """The progress of one of several passes, each taken to be as long as this one."""
+    """The progress of one of several passes, each taken to be as long as this one.
+
+    The passes share one total, so that a checkpoint's bytes are counted once.
+    """
     if progress is None:
         return None
     require_progress(progress)
-    return lambda done, total: progress(position * total + done, count * total)
+    return lambda done, total: progress((position * total + done) // count, total)
 
 
 def require_bounded(tensors: Iterable[StoredTensor]) -> None:

@@ -28,3 +28,11 @@ def counter(progress: Progress, total: int) -> Callable[[int], None]:
             progress(min(so_far, total), total)
 
     return advance
+
+
+def scaled(progress: Progress, passes: int) -> Progress:
+    """For work that reads each byte several times, and is to count it once."""
+    if progress is None:
+        return None
+    require_progress(progress)
+    return lambda done, total: progress(done // passes, total // passes)

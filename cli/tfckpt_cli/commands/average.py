@@ -5,15 +5,25 @@ from typing import Any
 import click
 
 import tfckpt
-from tfckpt_cli.options import PATH, open_reader, several_paths, strategy_option
+from tfckpt_cli import help_pages
+from tfckpt_cli.options import (
+    PATH,
+    cast_option,
+    open_reader,
+    selection_options,
+    several_paths,
+    strategy_option,
+)
 from tfckpt_cli.output import note
-from tfckpt_cli.writing import output_options, write_and_report
+from tfckpt_cli.writing import narrowed, output_options, write_and_report
 
 
-@click.command("average")
+@click.command("average", cls=help_pages.Command)
 @several_paths
 @click.option("--output", "-o", required=True, type=PATH, help="Where to write the result.")
 @click.option("--last", type=click.IntRange(1), metavar="N", help="The last N of one folder.")
+@selection_options
+@cast_option
 @strategy_option
 @output_options
 def command(paths: tuple[str, ...], output: str, last: int | None, **options: Any) -> None:
@@ -30,7 +40,7 @@ def command(paths: tuple[str, ...], output: str, last: int | None, **options: An
     storage_options, strategies = options["storage_options"], options.pop("strategies")
     if last is None:
         readers = [open_reader(path, storage_options) for path in paths]
-        mean = tfckpt.average(readers, strategies=strategies)
+        mean = tfckpt.average(narrowed(readers, options), strategies=strategies)
     else:
         mean = tfckpt.average(
             paths, last=last, strategies=strategies, storage_options=storage_options

@@ -10,13 +10,16 @@ from typing import Any
 
 import click
 
+from tfckpt_cli import help_pages
 from tfckpt_cli.options import (
     PATH,
     Command,
+    cast_option,
     dequantize_option,
-    names_option,
+    destination,
     open_reader,
     pairs,
+    selection_options,
     strategy_option,
 )
 from tfckpt_cli.writing import output_options, write_and_report
@@ -69,17 +72,14 @@ def _value(text: str) -> Any:
     return _File(text)
 
 
-@click.command("convert")
+@click.command("convert", cls=help_pages.Command)
 @click.argument("src", type=PATH)
-@click.argument("dst", type=PATH)
-@_edit("--include", "include", "GLOB", "Keep only these tensors.")
-@_edit("--exclude", "exclude", "GLOB", "Leave these out.")
-@click.option("--strip-optimizer", is_flag=True, help="Leave out optimizer state.")
+@destination
+@selection_options
 @click.option("--use-ema", is_flag=True, help="Give weights the values of their moving averages.")
-@names_option
 @_edit("--rename", "rename", "REGEX=REPLACEMENT", "Rename keys, as Python's re.sub does.")
 @dequantize_option
-@_edit("--cast", "cast", "[GLOB=]DTYPE", "Change the dtype of floats, or of the named tensors.")
+@cast_option
 @click.option("--allow-overflow", is_flag=True, help="Cast even values that do not fit.")
 @_edit("--partition", "partitions", "GLOB=N[:AXIS]", "Cut into N slices; 1 joins.")
 @_edit("--resize", "resize", "GLOB=ROWS", "Add rows, in a weight and its optimizer slots.")
@@ -92,7 +92,6 @@ def command(
     src: str,
     dst: str,
     rename: tuple[str, ...],
-    cast: tuple[str, ...],
     partitions: tuple[str, ...],
     resize: tuple[str, ...],
     vocabulary: tuple[str, ...],
@@ -112,17 +111,11 @@ def command(
       tfckpt convert model.ckpt fresh/model.ckpt --assign global_step=0
     """
     reader = open_reader(src, options["storage_options"])
-    casts = (text.rpartition("=") for text in cast)
     rows = pairs(resize, "GLOB=ROWS", last=True)
     write_and_report(
         reader,
         dst,
         rename=[_split_rename(text) for text in rename],
-        # A dtype for all floats comes first, so that a glob can make an exception to it.
-        cast={
-            glob or None: dtype.strip()
-            for glob, _, dtype in sorted(casts, key=lambda c: bool(c[0]))
-        },
         partitions=pairs(partitions, "GLOB=N[:AXIS]", last=True),
         resize={glob: click.INT(count) for glob, count in rows.items()},
         vocabulary={

@@ -8,32 +8,34 @@ import click
 
 import tfckpt
 from tfckpt.inspection.diff.wording import differences, unchanged_scopes, unexplained
-from tfckpt_cli.figures import change_text, figure, print_named
-from tfckpt_cli.findings import selection_options, tolerance_options
+from tfckpt_cli import help_pages
+from tfckpt_cli.figures import change_text, figure
+from tfckpt_cli.findings import tolerance_options
 from tfckpt_cli.options import (
     PATH,
     dequantize_option,
     json_option,
-    names_option,
     open_reader,
+    selection_options,
     storage_option,
     strategy_option,
 )
 from tfckpt_cli.output import (
     FINDING,
     count_of,
+    in_reading_order,
     on_terminal,
     print_json,
-    print_table,
     progress_bar,
     say,
 )
+from tfckpt_cli.tables import print_table, wide_option
 from tfckpt_formats.storage import StorageOptions
 
 _MOST_UNCHANGED = 12  # On a terminal; a pipe gets all.
 
 
-@click.command("diff")
+@click.command("diff", cls=help_pages.Command)
 @click.argument("a", type=PATH)
 @click.argument("b", type=PATH)
 @tolerance_options
@@ -44,9 +46,9 @@ _MOST_UNCHANGED = 12  # On a terminal; a pipe gets all.
     type=click.Choice(["change", "name"], case_sensitive=False),
     help="The largest relative change first (default on a terminal), or by name (in a pipe).",
 )
-@names_option
 @strategy_option
 @dequantize_option
+@wide_option
 @json_option
 @storage_option
 def command(
@@ -69,6 +71,8 @@ def command(
         result = tfckpt.diff(*readers, progress=progress, **options)
     if sort == "change" or (sort is None and on_terminal() and not as_json):
         result = replace(result, values=sorted(result.values, key=_size_of_change, reverse=True))
+    elif not as_json:
+        result = replace(result, values=in_reading_order(result.values, lambda each: each.name))
     if as_json:
         print_json(result)
     elif result.same:
@@ -77,7 +81,7 @@ def command(
     else:
         _print_differences(result)
         _print_unchanged(result)
-        say(_summary(result), bold=True)
+        say(_summary(result), wrap=True, bold=True)
     click.get_current_context().exit(0 if result.same else FINDING)
 
 
@@ -95,9 +99,9 @@ def _print_differences(result: tfckpt.Comparison) -> None:
     rows = list(differences(replace(result, values=in_words)))
     if in_figures:
         header = ("name", "change", "cosine", "differ", "largest")
-        print_named(header, [*map(_figures, in_figures)], header[1:])
+        print_table(header, map(_figures, in_figures), right=header[1:])
         worst = max(in_figures, key=lambda change: change.largest or 0)
-        say(f"The largest difference is in {worst.name}", dim=True)
+        say(f"The largest difference is in {worst.name}", wrap=True, dim=True)
         both = f"{figure(worst.a, 9)} vs {figure(worst.b, 9)}"
         say(f"at {list(worst.index)}: {both}", dim=True)
         say()

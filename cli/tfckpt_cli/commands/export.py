@@ -5,17 +5,18 @@ from typing import Any
 import click
 
 import tfckpt
+from tfckpt_cli import help_pages
 from tfckpt_cli.forward_text import spelled_shape
 from tfckpt_cli.models import inference_option, model_options, open_model
-from tfckpt_cli.options import PATH, force_option, pairs
+from tfckpt_cli.options import destination, dry_run_option, force_option, pairs, sync_option
 from tfckpt_cli.output import FINDING, note, print_json, say
 
 _TITLES = {"onnx": "ONNX", "frozen": "a frozen graph", "saved-model": "a SavedModel"}
 
 
-@click.command("export")
+@click.command("export", cls=help_pages.Command)
 @model_options
-@click.argument("dst", type=PATH)
+@destination
 @click.option(
     "--to",
     type=click.Choice(list(_TITLES), case_sensitive=False),
@@ -42,6 +43,8 @@ _TITLES = {"onnx": "ONNX", "frozen": "a frozen graph", "saved-model": "a SavedMo
 )
 @inference_option
 @click.option("--no-check", is_flag=True, help="Do not run the export beside the model first.")
+@dry_run_option
+@sync_option
 @force_option
 def command(
     dst: str,
@@ -52,6 +55,8 @@ def command(
     constants: tuple[str, ...],
     no_check: bool,
     force: bool,
+    dry_run: bool,
+    sync: bool,
     as_json: bool,
     **options: Any,
 ) -> None:
@@ -88,6 +93,8 @@ def command(
             constants=fixed,
             check=not no_check,
             force=force,
+            dry_run=dry_run,
+            sync=sync,
             storage_options=storage_options,
         )
     except tfckpt.MismatchError as error:
@@ -109,14 +116,14 @@ def command(
         return print_json(
             found | {"largest_difference": done.largest_difference, "notes": done.notes}
         )
-    return _print(done, ends)
+    return _print(done, ends, "Would write" if dry_run else "Wrote")
 
 
-def _print(done: "tfckpt.ExportedModel", ends: dict[str, dict[str, Any]]) -> None:
+def _print(done: "tfckpt.ExportedModel", ends: dict[str, dict[str, Any]], verb: str) -> None:
     weights = (
         f", with its weights in {done.files[1]}" if done.to == "onnx" and done.files[1:] else ""
     )
-    say(f"Wrote {done.path}: {_TITLES[done.to]}{weights}", bold=True)
+    say(f"{verb} {done.path}: {_TITLES[done.to]}{weights}", bold=True)
     for side, described in ends.items():
         for name, each in described.items():
             is_renamed = done.to == "frozen" and each["tensor"] not in (name, f"{name}:0")

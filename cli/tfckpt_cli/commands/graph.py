@@ -6,14 +6,17 @@ from typing import Any
 import click
 
 import tfckpt
+from tfckpt_cli import help_pages
 from tfckpt_cli.forward_text import forward_lines
 from tfckpt_cli.layer_table import print_layers
 from tfckpt_cli.models import inference_option, model_options, open_model, usual_signature
 from tfckpt_cli.output import note, print_json, say
+from tfckpt_cli.tables import wide_option
 
 
-@click.command("graph")
+@click.command("graph", cls=help_pages.Command)
 @model_options
+@wide_option
 @click.argument("tensor", required=False)
 @click.option("--signature", "-s", help="The signature to show. By default the usual or only one.")
 @inference_option

@@ -8,6 +8,7 @@ import click
 
 import tfckpt
 from tfckpt.support.text import printable
+from tfckpt_cli import help_pages
 from tfckpt_cli.options import PATH, Command, open_reader, pairs, storage_option
 from tfckpt_cli.output import write_lines
 from tfckpt_formats.storage import StorageOptions
@@ -17,7 +18,7 @@ def _switch(name: str, help: str) -> Callable[[Command], Command]:
     return click.option(name, type=bool, is_flag=False, flag_value=True, default=False, help=help)
 
 
-@click.command("inspect")
+@click.command("inspect", cls=help_pages.Command)
 @click.argument("words", nargs=-1, metavar="[PATH]", type=PATH)
 @click.option("--file_name", type=PATH, help="The checkpoint.")
 @click.option("--tensor_name", default="", help="Print this tensor.")

@@ -1,23 +1,34 @@
 """`tfckpt ls`."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import click
 
 from tfckpt import Listing, Scope, StoredTensor
 from tfckpt.support.sizes import format_size
-from tfckpt_cli.options import PATH, complete_names, json_option, open_reader, storage_option
-from tfckpt_cli.output import count_of, note, on_terminal, print_json, print_table, say
+from tfckpt_cli import help_pages
+from tfckpt_cli.options import (
+    PATH,
+    complete_names,
+    json_option,
+    open_reader,
+    selection_options,
+    storage_option,
+)
+from tfckpt_cli.output import count_of, in_reading_order, note, on_terminal, print_json, say
 from tfckpt_cli.quantized import described
+from tfckpt_cli.tables import print_table, wide_option
 from tfckpt_formats.storage import StorageOptions
 
 _MOST_FAULTS = 3
 
 
-@click.command("ls")
+@click.command("ls", cls=help_pages.Command)
 @click.argument("path", type=PATH)
 @click.argument("glob", required=False, shell_complete=complete_names)
+@selection_options
 @click.option("--tree", is_flag=True, help="Show sizes by scope.")
 @click.option("--slices", is_flag=True, help="Show each slice of a partitioned variable.")
 @click.option(
@@ -26,6 +37,7 @@ _MOST_FAULTS = 3
     default="name",
     help="By name (default), or largest first.",
 )
+@wide_option
 @json_option
 @storage_option
 def command(
@@ -36,6 +48,7 @@ def command(
     sort: str,
     as_json: bool,
     storage_options: StorageOptions,
+    **selection: Any,
 ) -> None:
     """List the tensors of a checkpoint, without reading them.
 
@@ -45,7 +58,7 @@ def command(
       tfckpt ls model.ckpt '*/kernel' --sort size
       tfckpt ls saved_model --tree
     """
-    found = open_reader(path, storage_options).listing(glob, by_size=sort == "size")
+    found = open_reader(path, storage_options).listing(glob, by_size=sort == "size", **selection)
     for fault in found.faults()[:_MOST_FAULTS]:
         note(f"note: {fault.file}: {fault.cause}. `tfckpt verify` tells what can be read.")
     if as_json:
@@ -55,20 +68,28 @@ def command(
         rows = _tree_rows(found.scopes(), by_size=sort == "size")
         print_table(("scope", "size", "tensors"), rows, right=("size", "tensors"))
     else:
-        header = ["name", "dtype", "shape", "size", "slices"]
-        if found.variables:
-            header.append("variable")
-        if found.optimizer:
-            header.append("role")
-        if is_quantized := any(tensor.quantization for tensor in found.tensors):
-            header.append("quantization")
-        cells: Iterable[list[object]] = _rows(found, slices, is_quantized)
-        if found.variables and on_terminal():  # Such keys are long, and would break up the columns.
-            order = [5, 1, 2, 3, 4, *range(6, len(header)), 0]
-            header = [*(header[column] for column in order[:-1]), "key"]
-            cells = ([row[column] for column in order] for row in cells)
-        print_table(header, cells, right=("size", "slices"))
-    return say(_totals(found), bold=True)
+        _print_tensors(found, slices, by_name=sort == "name")
+    return say(_totals(found), wrap=True, bold=True)
+
+
+def _print_tensors(found: Listing, with_slices: bool, by_name: bool) -> None:
+    header = ["name", "dtype", "shape", "size", "slices"]
+    if found.variables:
+        header.append("variable")
+    if found.optimizer:
+        header.append("role")
+    if is_quantized := any(tensor.quantization for tensor in found.tensors):
+        header.append("quantization")
+    if by_name:
+        found = replace(found, tensors=in_reading_order(found.tensors, lambda each: each.name))
+    rows: Iterable[list[object]] = _rows(found, with_slices, is_quantized)
+    if found.variables and on_terminal():  # Such keys are long, and say less than the variables.
+        order = [5, 1, 2, 3, 4, *range(6, len(header)), 0]
+        header = [*(header[column] for column in order[:-1]), "key"]
+        rows = ([row[5] or row[0], *(row[column] for column in order[1:])] for row in rows)
+    is_whole = not any(tensor.partitioned for tensor in found.tensors)
+    spare = [*["slices"] * is_whole, "key", "role", "size", "slices", "quantization"]
+    print_table(header, rows, right=("size", "slices"), spare=spare)
 
 
 def _described(tensor: StoredTensor, found: Listing) -> dict[str, Any]:
@@ -77,6 +98,7 @@ def _described(tensor: StoredTensor, found: Listing) -> dict[str, Any]:
         "dtype": tensor.dtype.name,
         "shape": tensor.shape,
         "bytes": tensor.nbytes,
+        "role": found.role(tensor),
         "slices": [{"start": part.start, "shape": part.shape} for part in tensor.slices],
     }
     if tensor.quantization:
@@ -107,7 +129,9 @@ def _tree_rows(root: Scope, by_size: bool) -> Iterator[tuple[str, str, int]]:
         scope, lead, indent = waiting.pop()
         if scope is not root:
             yield lead + scope.label, format_size(scope.nbytes), scope.count
-        children = sorted(scope.children, key=lambda c: -c.nbytes) if by_size else scope.children
+        children = in_reading_order(scope.children, lambda child: child.label)
+        if by_size:
+            children.sort(key=lambda child: -child.nbytes)
         for from_end, child in enumerate(reversed(children)):
             lines = middle if from_end else last
             branch, below = ("", "") if scope is root else lines

@@ -5,11 +5,19 @@ from typing import Any
 import click
 
 import tfckpt
-from tfckpt_cli.options import PATH, open_reader, several_paths, strategy_option
-from tfckpt_cli.writing import output_options, write_and_report
+from tfckpt_cli import help_pages
+from tfckpt_cli.options import (
+    PATH,
+    cast_option,
+    open_reader,
+    selection_options,
+    several_paths,
+    strategy_option,
+)
+from tfckpt_cli.writing import narrowed, output_options, write_and_report
 
 
-@click.command("merge")
+@click.command("merge", cls=help_pages.Command)
 @several_paths
 @click.option("--output", "-o", required=True, type=PATH, help="Where to write the result.")
 @click.option(
@@ -17,6 +25,8 @@ from tfckpt_cli.writing import output_options, write_and_report
     type=click.Choice(["first", "last"], case_sensitive=False),
     help="Whose tensor to take, where several hold it.",
 )
+@selection_options
+@cast_option
 @strategy_option
 @output_options
 def command(paths: tuple[str, ...], output: str, **options: Any) -> None:
@@ -33,5 +43,5 @@ def command(paths: tuple[str, ...], output: str, **options: Any) -> None:
     """
     readers = [open_reader(path, options["storage_options"]) for path in paths]
     prefer, strategies = options.pop("prefer"), options.pop("strategies")
-    merged = tfckpt.merge(readers, prefer=prefer, strategies=strategies)
+    merged = tfckpt.merge(narrowed(readers, options), prefer=prefer, strategies=strategies)
     write_and_report(merged, output, **options)

@@ -9,18 +9,26 @@ from typing import Any
 import click
 
 import tfckpt
+from tfckpt_cli import help_pages
 from tfckpt_cli.options import (
     PATH,
     announce,
+    cast_option,
     dequantize_option,
+    destination,
+    dry_run_option,
+    exclude_option,
     force_option,
     format_option,
+    include_option,
     json_option,
     pairs,
     storage_option,
     strategy_option,
+    sync_option,
 )
-from tfckpt_cli.output import count_of, print_json, print_table, progress_bar, say
+from tfckpt_cli.output import count_of, print_json, progress_bar, say
+from tfckpt_cli.tables import print_table, wide_option
 from tfckpt_formats.errors import some_of
 
 
@@ -32,9 +40,9 @@ def _value(text: str) -> Any:
         return text
 
 
-@click.command("port")
+@click.command("port", cls=help_pages.Command)
 @click.argument("src", type=PATH)
-@click.argument("dst", type=PATH)
+@destination
 @click.option(
     "--to",
     type=click.Choice(["transformers", "torch", "keras3"], case_sensitive=False),
@@ -57,15 +65,17 @@ def _value(text: str) -> Any:
     multiple=True,
     help="What a checkpoint cannot tell, such as num_attention_heads=12. Repeatable.",
 )
-@click.option("--include", metavar="GLOB", multiple=True, help="Port only these. Repeatable.")
-@click.option("--exclude", metavar="GLOB", multiple=True, help="Leave these out. Repeatable.")
+@include_option
+@exclude_option
+@cast_option
 @click.option("--use-ema", is_flag=True, help="Port moving averages in their weights' place.")
 @strategy_option
 @dequantize_option
 @format_option("The format for torch or rules. By default the suffix says.")
-@click.option("--sync/--no-sync", default=True, help="Wait until it is on the disk (default).")
-@click.option("--dry-run", is_flag=True, help="Print the mapping, and write nothing.")
+@sync_option
+@dry_run_option
 @force_option
+@wide_option
 @json_option
 @storage_option
 def command(src: str, dst: str, settings: tuple[str, ...], as_json: bool, **options: Any) -> None:
@@ -100,7 +110,7 @@ def _print_mapping(report: tfckpt.PortReport) -> None:
         for each in report.tensors
     ]
     dropped = [(key, "-", "", f"dropped: {reason}") for key, reason in report.dropped.items()]
-    print_table(("source", "target", "shape", "change"), [*ported, *dropped])
+    print_table(("source", "target", "shape", "change"), [*ported, *dropped], spare=["shape"])
 
 
 def _print_summary(report: tfckpt.PortReport) -> None:
@@ -110,10 +120,10 @@ def _print_summary(report: tfckpt.PortReport) -> None:
     for key, reason in report.dropped.items():
         by_reason[reason].append(key)
     for reason, keys in by_reason.items():
-        say(f"{drop} {count_of(len(keys), 'tensor')} ({reason}): {some_of(keys, 2)}")
+        say(f"{drop} {count_of(len(keys), 'tensor')} ({reason}): {some_of(keys, 2)}", wrap=True)
     if report.modules:
         say("Load it into:", bold=True)
     for name, call in report.modules.items():
         say(f"  {name}: {call}")
     for text in report.notes:
-        say(f"note: {text}")
+        say(f"note: {text}", wrap=True)

@@ -6,16 +6,25 @@ import click
 
 import tfckpt
 from tfckpt.support.sizes import format_size
+from tfckpt_cli import help_pages
 from tfckpt_cli.findings import tolerance_options
-from tfckpt_cli.options import PATH, force_option, json_option, open_reader, storage_option
+from tfckpt_cli.options import (
+    PATH,
+    force_option,
+    json_option,
+    open_reader,
+    selection_options,
+    storage_option,
+)
 from tfckpt_cli.output import count_of, print_json, progress_bar, say
 
 
-@click.command("report")
+@click.command("report", cls=help_pages.Command)
 @click.argument("path", type=PATH)
 @click.option("--output", "-o", type=PATH, default="report.html", help="The page to write.")
 @click.option("--against", type=PATH, metavar="B", help="Add a comparison with this checkpoint.")
 @tolerance_options
+@selection_options
 @click.option("--all-steps", is_flag=True, help="Add the history of the training folder.")
 @click.option(
     "--values/--no-values", default=True, help="Read the values for statistics (default)."

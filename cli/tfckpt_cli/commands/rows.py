@@ -9,6 +9,7 @@ import click
 import numpy as np
 
 import tfckpt
+from tfckpt_cli import help_pages
 from tfckpt_cli.options import (
     PATH,
     complete_names,
@@ -22,17 +23,17 @@ from tfckpt_cli.output import (
     note,
     on_terminal,
     print_json,
-    print_table,
     progress_bar,
     say,
 )
+from tfckpt_cli.tables import print_table, wide_option
 from tfckpt_formats.storage import StorageOptions
 
 _MOST_ON_TERMINAL = 20
 _FORMATS = click.Choice(["npy", "parquet", "csv", "tsv", "word2vec"], case_sensitive=False)
 
 
-@click.command("rows")
+@click.command("rows", cls=help_pages.Command)
 @click.argument("path", type=PATH)
 @click.argument("name", shell_complete=complete_names)
 @click.argument("keys", metavar="[KEY]...", nargs=-1)
@@ -47,6 +48,7 @@ _FORMATS = click.Choice(["npy", "parquet", "csv", "tsv", "word2vec"], case_sensi
 @click.option("--format", type=_FORMATS, help="The format to write, if the suffix does not say.")
 @click.option("--verify/--no-verify", default=True, help="Check each slice that is read (default).")
 @force_option
+@wide_option
 @json_option
 @storage_option
 def command(
@@ -61,7 +63,7 @@ def command(
     storage_options: StorageOptions,
     **options: Any,
 ) -> None:
-    """Print or export the rows of an embedding table, by id, key or word.
+    """Print or export an embedding table's rows, by id, key or word.
 
     With no KEY it takes all the rows. With --vocabulary, every KEY is a word. Put -- before keys
     that start with a minus. A .txt file is word2vec's text form.

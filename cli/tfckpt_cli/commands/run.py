@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 import tfckpt
+from tfckpt_cli import help_pages
 from tfckpt_cli.models import inference_option, model_options, open_model, usual_signature
 from tfckpt_cli.options import PATH, force_option, pairs
 from tfckpt_cli.output import count_of, note, print_json, say
@@ -13,7 +14,7 @@ from tfckpt_formats.errors import some_of
 from tfckpt_formats.storage import location_of
 
 
-@click.command("run")
+@click.command("run", cls=help_pages.Command)
 @click.option("--signature", "-s", help="The signature to call. By default the usual or only one.")
 @click.option(
     "--input",

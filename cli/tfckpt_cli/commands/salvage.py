@@ -5,21 +5,26 @@ from typing import Any
 import click
 
 from tfckpt import Salvage, salvage
+from tfckpt_cli import help_pages
 from tfckpt_cli.findings import print_faults, print_notes
 from tfckpt_cli.options import (
     PATH,
     announce,
+    destination,
+    dry_run_option,
     force_option,
     format_option,
     json_option,
     storage_option,
+    sync_option,
 )
-from tfckpt_cli.output import FINDING, count_of, print_json, print_table, progress_bar, say
+from tfckpt_cli.output import FINDING, count_of, print_json, progress_bar, say
+from tfckpt_cli.tables import print_table, wide_option
 
 
-@click.command("salvage")
+@click.command("salvage", cls=help_pages.Command)
 @click.argument("src", type=PATH)
-@click.argument("dst", type=PATH)
+@destination
 @click.option("--from", "older", type=PATH, metavar="OLDER", help="Fill the gaps from this one.")
 @click.option(
     "--keep-slices",
@@ -28,7 +33,9 @@ from tfckpt_cli.output import FINDING, count_of, print_json, print_table, progre
 )
 @format_option()
 @force_option
-@click.option("--sync/--no-sync", default=True, help="Wait until it is on the disk (default).")
+@sync_option
+@dry_run_option
+@wide_option
 @json_option
 @storage_option
 def command(src: str, dst: str, as_json: bool, **options: Any) -> None:
@@ -47,11 +54,11 @@ def command(src: str, dst: str, as_json: bool, **options: Any) -> None:
     if as_json:
         print_json(result)
     else:
-        _print_account(result, options["older"])
+        _print_account(result, options["older"], options["dry_run"])
     click.get_current_context().exit(0 if result.complete else FINDING)
 
 
-def _print_account(result: Salvage, older: str | None) -> None:
+def _print_account(result: Salvage, older: str | None, dry_run: bool) -> None:
     print_faults(result.faults, briefly=True)
     fates = [(name, f"filled from {older}") for name in result.filled]
     fates += [(name, "lost") for name in result.lost]
@@ -61,4 +68,7 @@ def _print_account(result: Salvage, older: str | None) -> None:
     print_notes(result.notes)
     filled = f", {len(result.filled):,} filled" if older else ""
     counts = f"{count_of(len(result.saved), 'tensor')} saved{filled}, {len(result.lost):,} lost"
-    say(f"Wrote {result.path} ({result.format}): {counts}", bold=True)
+    say(
+        f"{'Would write' if dry_run else 'Wrote'} {result.path} ({result.format}): {counts}",
+        bold=True,
+    )

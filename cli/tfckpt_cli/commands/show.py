@@ -2,6 +2,7 @@
 
 import ast
 import math
+import shutil
 import sys
 from itertools import takewhile
 from typing import Any
@@ -12,17 +13,20 @@ import numpy as np
 import tfckpt
 from tfckpt import LimitError, StoredTensor
 from tfckpt.reading.listing import edges_of
+from tfckpt_cli import help_pages
 from tfckpt_cli.options import (
     PATH,
     complete_names,
     dequantize_option,
+    force_option,
     json_option,
     open_reader,
     storage_option,
+    sync_option,
 )
-from tfckpt_cli.output import print_json, say
+from tfckpt_cli.output import in_reading_order, on_terminal, print_json, say
 from tfckpt_cli.quantized import described, note_if_as_stored
-from tfckpt_formats.storage import StorageOptions
+from tfckpt_cli.writing import write_and_report
 
 _MOST_READ_WHOLE = 32 << 20
 _MOST_EMPTY_LISTS = 1_000_000
@@ -53,11 +57,14 @@ def _parse_index(ctx: click.Context, option: click.Parameter, text: str | None) 
     raise click.BadParameter("write it as in NumPy, such as '10:20, :4' or '[7, 99]'")
 
 
-@click.command("show")
+@click.command("show", cls=help_pages.Command)
 @click.argument("path", type=PATH)
 @click.argument("name", shell_complete=complete_names)
 @click.option("--index", callback=_parse_index, help="Only this part, as in NumPy: '10:20, :4'.")
 @click.option("--all", "everything", is_flag=True, help="Print every value, however many.")
+@click.option("--output", "-o", type=PATH, help="Write them to a .npy, .npz or other file.")
+@force_option
+@sync_option
 @dequantize_option
 @json_option
 @storage_option
@@ -66,46 +73,65 @@ def command(
     name: str,
     index: Any,
     everything: bool,
+    output: str | None,
     dequantize: bool,
     as_json: bool,
-    storage_options: StorageOptions,
+    **options: Any,
 ) -> None:
-    """Print a tensor's values, by its key or its variable's name.
+    """Print a tensor's values, or write them to a file.
+
+    NAME is a key, a variable's own name, or a glob of either.
 
     \b
     Examples:
       tfckpt show model.ckpt dense/bias
-      tfckpt show model.ckpt embedding --index '10:20, :4'
+      tfckpt show model.ckpt '*/bias'
       tfckpt show model.ckpt embedding --index '[7, 99]' --json
+      tfckpt show model.ckpt embedding --index '10:20, :4' -o part.npy
     """
-    reader = open_reader(path, storage_options)
-    tensor = (tfckpt.dequantize(reader) if dequantize else reader)[name]
-    note_if_as_stored([tensor])
-    if index is ... and not (everything or as_json) and tensor.nbytes > _MOST_READ_WHOLE:
-        return _print(tensor, edges_of(tensor), tensor.shape, threshold=0)
-    value = tensor[index]
-    value = np.array(value, object) if isinstance(value, bytes) else np.asarray(value)
+    reader = open_reader(path, options["storage_options"])
+    reader = tfckpt.dequantize(reader) if dequantize else reader
+    is_glob = reader.get(name) is None and any(sign in name for sign in "*?[")
+    tensors = reader.listing(name).tensors if is_glob else [reader[name]]
+    note_if_as_stored(tensors)
+    if output is not None:
+        values = {each.name: each if index is ... else each[index] for each in tensors}
+        format = "npy" if output.lower().endswith(".npy") else None
+        return write_and_report(values, output, format=format, as_json=as_json, **options)
     if as_json:
-        if not value.size and math.prod(takewhile(bool, value.shape)) > _MOST_EMPTY_LISTS:
-            raise LimitError(
-                f"{tensor.path}: tensor {tensor.name!r}: its shape {list(value.shape)} has no "
-                "values, and too many empty rows to write as JSON. Choose some with --index."
-            )
-        shown: dict[str, Any] = {
-            "name": tensor.name,
-            "dtype": tensor.dtype.name,
-            "shape": value.shape,
-        }
-        if tensor.quantization:
-            shown["quantization"] = described(tensor.quantization, in_full=True)
-        return print_json(shown | {"values": value})
-    return _print(tensor, value, value.shape, threshold=sys.maxsize if everything else 1000)
+        shown = [_as_json(tensor, _value(tensor, index)) for tensor in tensors]
+        return print_json({"tensors": shown} if is_glob else shown[0])
+    for tensor in in_reading_order(tensors, lambda each: each.name):
+        if index is ... and not everything and tensor.nbytes > _MOST_READ_WHOLE:
+            _print(tensor, edges_of(tensor), tensor.shape, threshold=0)
+        else:
+            value = _value(tensor, index)
+            _print(tensor, value, value.shape, threshold=sys.maxsize if everything else 1000)
+    return None
+
+
+def _value(tensor: StoredTensor, index: Any) -> Any:
+    value = tensor[index]
+    return np.array(value, object) if isinstance(value, bytes) else np.asarray(value)
+
+
+def _as_json(tensor: StoredTensor, value: Any) -> dict[str, Any]:
+    if not value.size and math.prod(takewhile(bool, value.shape)) > _MOST_EMPTY_LISTS:
+        raise LimitError(
+            f"{tensor.path}: tensor {tensor.name!r}: its shape {list(value.shape)} has no "
+            "values, and too many empty rows to write as JSON. Choose some with --index."
+        )
+    shown = {"name": tensor.name, "dtype": tensor.dtype.name, "shape": value.shape}
+    if tensor.quantization:
+        shown["quantization"] = described(tensor.quantization, in_full=True)
+    return shown | {"values": value}
 
 
 def _print(tensor: StoredTensor, value: Any, shape: tuple[int, ...], threshold: int) -> None:
     part = "" if shape == tensor.shape else f", showing {list(shape)}"
     say(f"{tensor.name}  {tensor.dtype} {list(tensor.shape)}{part}", bold=True)
-    with np.printoptions(threshold=threshold, linewidth=100):
+    width = shutil.get_terminal_size().columns if on_terminal() else 100
+    with np.printoptions(threshold=threshold, linewidth=width):
         text = str(value)
         if found := tensor.quantization:
             say(f"Quantization: {found}")

@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from tfckpt_cli import help_pages
 from tfckpt_cli.forward_text import spelled_shape
 from tfckpt_cli.models import model_options, open_model
-from tfckpt_cli.output import FINDING, print_json, print_table, say
+from tfckpt_cli.output import FINDING, print_json, say
+from tfckpt_cli.tables import print_table, wide_option
 
 if TYPE_CHECKING:
     from tfckpt.eager import Model, Suggestion
@@ -18,11 +20,12 @@ if TYPE_CHECKING:
 _MOST_ENDS = 20  # Each is planned, and a training graph can have hundreds.
 
 
-@click.command("signatures")
+@click.command("signatures", cls=help_pages.Command)
 @model_options
+@wide_option
 @click.option("--nodes", is_flag=True, help="List every node that `run --fetch` can name.")
 def command(as_json: bool, nodes: bool, **options: Any) -> None:
-    """Show a model's inputs and outputs, and whether they can be run.
+    """Show a model's inputs and outputs, and whether it can run.
 
     For a graph without signatures it suggests the likeliest outputs, with a command to run each.
     The exit status is 1 if a signature needs an op that is not supported, or a variable, a
@@ -102,7 +105,7 @@ def _print(found: dict[str, Any]) -> None:
         for problem in signature["problems"]:
             say(f"  {problem}")
         rows = _rows("input", signature["inputs"]) + _rows("output", signature["outputs"])
-        print_table(("", "name", "dtype", "shape", "tensor"), rows)
+        print_table(("", "name", "dtype", "shape", "tensor"), rows, spare=["tensor"])
     if found.get("suggestions"):
         say("No signatures. These are the likeliest outputs; --nodes lists every node.")
         for place, suggestion in enumerate(found["suggestions"], 1):

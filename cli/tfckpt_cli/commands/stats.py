@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 from tfckpt import History, Statistics, TensorStatistics, stats
+from tfckpt_cli import help_pages
 from tfckpt_cli.figures import BARS, figure
-from tfckpt_cli.findings import selection_options
 from tfckpt_cli.history_text import print_history
 from tfckpt_cli.options import (
     PATH,
@@ -15,18 +15,20 @@ from tfckpt_cli.options import (
     dequantize_option,
     json_option,
     open_reader,
+    selection_options,
     storage_option,
 )
 from tfckpt_cli.output import (
     FINDING,
     count_of,
+    in_reading_order,
     on_terminal,
     print_json,
-    print_table,
     progress_bar,
     say,
 )
 from tfckpt_cli.quantized import note_if_as_stored
+from tfckpt_cli.tables import print_table, wide_option
 from tfckpt_formats.errors import some_of
 
 _BARS = f" {BARS}"
@@ -34,7 +36,7 @@ _FIGURES = ("min", "max", "mean", "std", "norm")
 _COUNTS = ("zeros", "nan", "inf")
 
 
-@click.command("stats")
+@click.command("stats", cls=help_pages.Command)
 @click.argument("path", type=PATH)
 @click.argument("glob", required=False, shell_complete=complete_names)
 @selection_options
@@ -50,6 +52,7 @@ _COUNTS = ("zeros", "nan", "inf")
     help="As --all-steps, with a row for each tensor at each step: norm, change and value.",
 )
 @dequantize_option
+@wide_option
 @json_option
 @storage_option
 def command(
@@ -61,7 +64,7 @@ def command(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Show each tensor's range, mean, deviation, norm, histogram and non-finite values.
+    """Show each tensor's range, mean and histogram, and find NaNs.
 
     The figures are of the finite values. In a pipe the columns are: name, dtype, shape, min, max,
     mean, std, norm, zeros, nan, inf and the histogram's counts.
@@ -96,16 +99,25 @@ def command(
 def _print_statistics(result: Statistics) -> None:
     header = ("name", "dtype", "shape", *_FIGURES, *_COUNTS, "histogram")
     terminal = on_terminal()
-    print_table(header, (_row(t, terminal) for t in result.tensors), right=_FIGURES + _COUNTS)
+    rows = (_row(t, terminal) for t in in_reading_order(result.tensors, lambda t: t.name))
+    # Counts of NaNs are the last to go, if there are any.
+    idle = [name for name in ("inf", "nan") if not any(getattr(t, name) for t in result.tensors)]
+    spare = [*idle, "dtype", "zeros", "norm", "shape", "histogram", "mean", "std"]
+    print_table(header, rows, right=_FIGURES + _COUNTS, spare=spare)
     total = count_of(len(result.tensors), "tensor")
     if bad := [tensor.name for tensor in result.tensors if tensor.nan or tensor.inf]:
-        say(f"{total}, {len(bad):,} with NaN or infinity: {some_of(bad)}", fg="red", bold=True)
+        say(
+            f"{total}, {len(bad):,} with NaN or infinity: {some_of(bad)}",
+            wrap=True,
+            fg="red",
+            bold=True,
+        )
     else:
         say(f"{total}, all finite", bold=True)
 
 
 def _row(tensor: TensorStatistics, terminal: bool) -> list[object]:
-    figures = [figure(getattr(tensor, name), 4 if terminal else 8) for name in _FIGURES]
+    figures = [figure(getattr(tensor, name), 3 if terminal else 8) for name in _FIGURES]
     counts = [getattr(tensor, name) for name in _COUNTS]
     shown = _sparkline(tensor.histogram) if terminal else ",".join(map(str, tensor.histogram))
     return [tensor.name, tensor.dtype, list(tensor.shape), *figures, *counts, shown]

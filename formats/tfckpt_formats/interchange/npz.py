@@ -108,7 +108,7 @@ def write(checkpoint: Checkpoint, output: Output) -> Location:
     file = output.staging.create(output.target.name)
     with zipfile.ZipFile(file.stream, "w") as archive:
         for key, tensor, _ in packed.members:
-            _write_array(archive, key, tensor.shape, *_stored_form(tensor, output.advance))
+            _write_array(archive, key, tensor.shape, *stored_form(tensor, output.advance))
         if packed.needs_manifest:
             text = np.frombuffer(packed.manifest().encode(), np.uint8)
             _write_array(archive, _MANIFEST_KEY, text.shape, text.dtype, [text])
@@ -143,7 +143,7 @@ def _escapes(names: Collection[str]) -> dict[str, str]:
     }
 
 
-def _stored_form(
+def stored_form(
     tensor: StoredTensor, advance: Callable[[int], None]
 ) -> tuple[np.dtype[Any], Iterator[Array]]:
     if tensor.dtype is not dtypes.string:
@@ -158,7 +158,7 @@ def _stored_form(
 def _write_array(
     archive: zipfile.ZipFile, key: str, shape: Shape, dtype: np.dtype[Any], chunks: Iterable[Array]
 ) -> None:
-    header = _encoded_header(dtype, shape)
+    header = encoded_header(dtype, shape)
     info = zipfile.ZipInfo(key + _SUFFIX)  # Dated 1980, so that equal input gives equal bytes.
     info.file_size = len(header) + prod(shape) * dtype.itemsize  # It decides on zip64.
     with archive.open(info, "w") as member:
@@ -168,7 +168,7 @@ def _write_array(
 
 
 @lru_cache(maxsize=1024)
-def _encoded_header(dtype: np.dtype[Any], shape: Shape) -> bytes:
+def encoded_header(dtype: np.dtype[Any], shape: Shape) -> bytes:
     stream = io.BytesIO()
     fields = {"descr": dtype.str, "fortran_order": False, "shape": tuple(map(int, shape))}
     npy.write_array_header_1_0(stream, fields)

@@ -11,7 +11,6 @@ import pytest
 import tfckpt
 from support.checkpoints import flip
 from support.damage import DATA
-from tfckpt_cli.commands import stats as stats_command
 
 RANDOM = np.random.default_rng(0)
 
@@ -118,7 +117,7 @@ def test_steps_of_other_formats(tmp_path):
     assert [each.step for each in tfckpt.stats(tmp_path, all_steps=True).tensors] == [10]
 
 
-def test_the_command(cli, run, monkeypatch):
+def test_the_command(cli, run):
     assert cli("stats", run).exit_code == cli("stats", run, "c", "--check").exit_code == 0
     assert cli("stats", run, "--check").exit_code == 1
     printed = json.loads(cli("stats", run, "--json").stdout)
@@ -126,5 +125,33 @@ def test_the_command(cli, run, monkeypatch):
     result = cli("stats", run, "--all-steps", "--check")
     assert (result.exit_code, result.stdout.split("\t")[:2]) == (1, ["a", "20"])
     assert f"last good checkpoint is {run}/model-10" in result.stdout
-    monkeypatch.setattr(stats_command, "on_terminal", lambda: True)
-    assert "█" in cli("stats", run).stdout
+
+
+@pytest.fixture
+def diverging(tmp_path):
+    """All stays finite. One kernel explodes at step 40, and one never moves."""
+    generator = np.random.default_rng(0)
+    kernel, frozen = generator.normal(size=(2, 4, 4))
+    for step, growth in {10: 1, 20: 1.1, 30: 1.2, 40: 300, 50: 1e7}.items():
+        values = {"a/kernel": kernel * growth, "b/kernel": frozen, "learning_rate": step / 100}
+        tfckpt.save(tmp_path / f"model-{step}", values | {"a/kernel/Adam": kernel * step**4})
+    return tmp_path, np.linalg.norm(kernel)
+
+
+def test_a_history_has_norms_changes_and_the_step_that_blew_up(diverging):
+    folder, norm = diverging
+    history = tfckpt.stats(folder, all_steps=True)
+    series = history.series["a/kernel"]
+    assert series.norms == pytest.approx(norm * np.array([1, 1.1, 1.2, 300, 1e7]))
+    assert series.changes[:3] == [None, pytest.approx(0.1), pytest.approx(0.1 / 1.1)]
+    assert history.series["learning_rate"].values == pytest.approx([0.1, 0.2, 0.3, 0.4, 0.5])
+    assert [(each.name, each.step) for each in history.blow_ups] == [("a/kernel", 40)]
+    assert (history.finite, history.last_good) == (True, str(folder / "model-30"))
+
+
+def test_a_diff_has_relative_changes_and_names_what_is_frozen(diverging):
+    folder, _ = diverging
+    comparison = tfckpt.diff(folder / "model-10", folder / "model-30", include="*/kernel")
+    (change,) = comparison.values
+    assert (change.relative_change, change.cosine) == pytest.approx((0.2, 1))
+    assert comparison.unchanged == ["b/kernel"]

@@ -62,6 +62,8 @@ def export(
     inference: bool = False,
     check: bool = True,
     force: bool = False,
+    dry_run: bool = False,
+    sync: bool = True,
     storage_options: StorageOptions = None,
 ) -> ExportedModel:
     """Write a model as ONNX, as a frozen graph or as a SavedModel, once it gives the same results.
@@ -78,6 +80,8 @@ def export(
         inference: Take dropout out, and use moving averages, as `Model.for_inference` does.
         check: Whether to run the export beside the model before it appears.
         force: Replace what is there.
+        dry_run: Make and check the export in a temporary folder, and leave nothing at `dst`.
+        sync: Wait until the files are on the disk.
         storage_options: Settings for a remote store, as fsspec takes them.
 
     Returns:
@@ -102,7 +106,7 @@ def export(
     )
     outputs = texts("fetches", fetches, "['logits:0']")
     fixed = by_name("constants", constants, "{'keep_prob:0': 1.0}")
-    output = Output(location_of(dst, storage_options), to, force)
+    output = Output(location_of(dst, storage_options), to, force, dry_run, sync)
     with ExitStack() as stack:
         if not isinstance(model, Model):
             model = stack.enter_context(load_model(model, storage_options=storage_options))

@@ -26,14 +26,16 @@ _OF_A_SAVED_MODEL = (*MODEL_FILES, "fingerprint.pb", "keras_metadata.pb")
 class Output:
     """Making one checks the request, and touches nothing."""
 
-    def __init__(self, place: Location, to: Target | None, force: bool) -> None:
+    def __init__(
+        self, place: Location, to: Target | None, force: bool, dry_run: bool, sync: bool
+    ) -> None:
         if to is not None and to not in get_args(Target):
             raise InvalidArgumentError(f"cannot export to {to!r}, only {some_of(get_args(Target))}")
         if place.name == MODEL_FILES[0] and to in (None, "saved-model"):
             place, to = place.parent, "saved-model"
         self.to: Target = to or _target_of(place)
         self._is_folder, self._force = self.to == "saved-model", force
-        self.place = place
+        self.place, self._dry_run, self._sync = place, dry_run, sync
         if place.kind() == ("file" if self._is_folder else "folder") or not (
             self._is_folder or place.name
         ):
@@ -68,7 +70,7 @@ class Output:
     def scratch(self) -> Iterator[Path]:
         """A path to write first. It is on the output's own disk, which has room for a model."""
         name = "model" if self._is_folder else self._main.name
-        if not self._main.is_local:
+        if self._dry_run or not self._main.is_local:
             with tempfile.TemporaryDirectory(prefix="tfckpt-") as folder:
                 yield Path(folder, name)
             return
@@ -81,11 +83,12 @@ class Output:
         places = [self._main.sibling(name) for name in names]
         old = self._old_files()
         self._require_free([*old, *filter(Location.is_file, places)])
-        for place in old if self._is_folder or files[1:] else ():
-            with place.staging(sync=True) as staging:
-                staging.remove(place.name)
-        for name, place in zip(files, places, strict=True):
-            copy_file(location_of(folder / name), place, sync=True)
+        if not self._dry_run:
+            for place in old if self._is_folder or files[1:] else ():
+                with place.staging(sync=self._sync) as staging:
+                    staging.remove(place.name)
+            for name, place in zip(files, places, strict=True):
+                copy_file(location_of(folder / name), place, sync=self._sync)
         return [*map(str, reversed(places))]
 
 

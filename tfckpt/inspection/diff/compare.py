@@ -23,9 +23,11 @@ from tfckpt.inspection.diff.comparison import (
 )
 from tfckpt.inspection.diff.renames import Unmatched, suggest_renames
 from tfckpt.names.globs import Globs, Names, matching, names_for, variable_names_if_readable
+from tfckpt.names.optimizer_state import optimizer_keys
+from tfckpt.names.selection import Selection
 from tfckpt.reading.load import read_all
 from tfckpt.reading.source import Source, opened
-from tfckpt.support.arguments import require_kind, texts
+from tfckpt.support.arguments import require_kind
 from tfckpt.support.batching import batched, require_bounded
 from tfckpt.support.progress import Progress, counter
 from tfckpt.tables.matching import comparable
@@ -48,6 +50,7 @@ def diff(
     rtol: float = 0.0,
     include: Globs = None,
     exclude: Globs = None,
+    strip_optimizer: bool = False,
     names: Names = "key",
     ignore_dtype: bool = False,
     dequantize: bool = False,
@@ -67,6 +70,7 @@ def diff(
         rtol: The tolerance relative to the value in `b`.
         include: A glob, or several. Only the tensors that one matches are compared.
         exclude: A glob, or several, of tensors to leave out.
+        strip_optimizer: Leave out optimizer state.
         names: Pair tensors by their stored "key", or by their "variable" names.
         ignore_dtype: Judge numbers by their values alone.
         dequantize: Give quantized tensors the values that they stand for.
@@ -90,8 +94,7 @@ def diff(
     """
     require_kind("atol", atol, SupportsFloat, "1e-6")
     require_kind("rtol", rtol, SupportsFloat, "1e-3")
-    wanted = texts("include", include, '"*/kernel"')
-    unwanted = texts("exclude", exclude, '"*/Adam*"')
+    selection = Selection.of(None, include, exclude, strip_optimizer, names)
     if not (atol >= 0 and rtol >= 0):
         raise InvalidArgumentError(f"the tolerances must be 0 or more, not {atol} and {rtol}")
     with (
@@ -99,11 +102,11 @@ def diff(
         opened(a, dequantize=dequantize, storage_options=storage_options) as first,
         opened(b, dequantize=dequantize, storage_options=storage_options) as second,
     ):
-        ours, theirs = _chosen((first, second), wanted, unwanted, names)
+        ours, theirs = _chosen((first, second), selection)
         told = all_with_strategies([first, second], strategies)
         aligned = comparable(told[0], told[1], {tensor.name for tensor in ours.values()})
         if aligned[0].tensors is not first.tensors or aligned[1].tensors is not second.tensors:
-            ours, theirs = _chosen(aligned, wanted, unwanted, names)
+            ours, theirs = _chosen(aligned, selection)
         if all(format_of(each).is_one_array for each in (first, second)):
             theirs = dict(zip(ours, theirs.values(), strict=False))
         pairs = [_Pair(name, ours[name], theirs[name]) for name in sorted(ours.keys() & theirs)]
@@ -185,17 +188,20 @@ def _derived(a: _Side, b: _Side, tolerance: Tolerance) -> list[Derived]:
 
 
 def _chosen(
-    checkpoints: tuple[Checkpoint, Checkpoint], include: list[str], exclude: list[str], names: Names
+    checkpoints: tuple[Checkpoint, Checkpoint], selection: Selection
 ) -> Iterator[dict[str, StoredTensor]]:
     """The tensors to compare of each side. A key that a glob matches on one counts on both."""
 
     def matched(glob: str) -> set[str]:
         return {key for each in checkpoints for key in matching(each, glob, required=False)}
 
+    include, exclude, names = selection.include, selection.exclude, selection.names
     wanted = {glob: matched(glob) for glob in include}
     if idle := [glob for glob, keys in wanted.items() if not keys]:
         raise MissingTensorError(f"{idle[0]!r} matches no tensor of either checkpoint.")
     included, excluded = set().union(*wanted.values()), set().union(*map(matched, exclude))
+    if selection.strip_optimizer:
+        excluded.update(*map(optimizer_keys, checkpoints))
     for checkpoint in checkpoints:
         tensors = checkpoint.tensors
         keys = (tensors.keys() & included if include else tensors.keys()) - excluded

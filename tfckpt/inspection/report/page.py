@@ -16,6 +16,8 @@ from tfckpt.inspection.report.content import SliceFiles, comparison_data, histor
 from tfckpt.inspection.stats.all_steps import history_of
 from tfckpt.inspection.stats.saves import training_folder
 from tfckpt.inspection.stats.summary import measure_all
+from tfckpt.names.globs import Globs, Names
+from tfckpt.names.selection import Selection
 from tfckpt.reading.listing import listing
 from tfckpt.reading.source import Source, opened
 from tfckpt.support.arguments import require_kind
@@ -67,6 +69,10 @@ def report(
     against: Source | None = None,
     atol: float = 0.0,
     rtol: float = 0.0,
+    include: Globs = None,
+    exclude: Globs = None,
+    strip_optimizer: bool = False,
+    names: Names = "key",
     all_steps: bool = False,
     values: bool = True,
     force: bool = False,
@@ -80,6 +86,9 @@ def report(
         output: The HTML file to write.
         against: Another checkpoint. The page then also shows what `diff` finds.
         atol, rtol: The tolerances for that comparison, as in `diff`.
+        include, exclude: A glob, or several, of tensors to take or to leave out.
+        strip_optimizer: Leave out optimizer state.
+        names: Call tensors by their stored "key", or by their "variable" names.
         all_steps: Add the history of the training folder, as `stats` finds it. Given the folder
             itself, the rest of the page is about its last step that can be read.
         values: Whether to read the values, for statistics and histograms.
@@ -105,6 +114,7 @@ def report(
     require_kind("output", output, str | bytes | os.PathLike, '"report.html"')
     target = location_of(output, storage_options)
     _require_free(target, force)
+    selection = Selection.of(None, include, exclude, strip_optimizer, names)
     stages = all_steps + (against is not None) + values
     history = None
     if all_steps:
@@ -114,7 +124,7 @@ def report(
                 f"Leave out {option('--no-values', 'values=False')}."
             )
         folder = training_folder(path, storage_options)
-        history = history_of(folder, [], [], stage(progress, 0, stages))
+        history = history_of(folder, selection, stage(progress, 0, stages))
         if folder.kind() == "folder":
             path = [step.path for step in history.steps if not step.error][-1]
     with opened(path, storage_options=storage_options) as checkpoint:
@@ -124,8 +134,10 @@ def report(
             with opened(against, storage_options=storage_options) as other:
                 require_source_survives(target, None, other)
                 comparing = stage(progress, int(all_steps), stages)
-                comparison = diff(checkpoint, other, atol=atol, rtol=rtol, progress=comparing)
-        found = listing(checkpoint)
+                comparison = diff(
+                    checkpoint, other, atol=atol, rtol=rtol, progress=comparing, **vars(selection)
+                )
+        found = listing(checkpoint, selection)
         measured = measure_all(found.tensors, stage(progress, stages - 1, stages)) if values else []
         files = SliceFiles(checkpoint)
         summary = {
@@ -145,7 +157,7 @@ def report(
             for piece in _page(summary, tensor_rows(found, measured, files)):
                 file.stream.write(piece.encode())
             staging.publish(file, target.name)
-        nbytes = checkpoint.nbytes
+        nbytes = sum(tensor.nbytes for tensor in found.tensors)
     finite = not any(each.nan or each.inf for each in measured) if values else None
     if history is not None:
         finite = finite and history.finite

@@ -9,8 +9,7 @@ from tfckpt.inspection.stats.history import BlowUp, History, Onset, Series, Step
 from tfckpt.inspection.stats.movement import Movement, movements
 from tfckpt.inspection.stats.saves import saves_in
 from tfckpt.inspection.stats.scanning import scan
-from tfckpt.names.globs import matching
-from tfckpt.names.roles import optimizer_keys_if_readable
+from tfckpt.names.selection import Selection
 from tfckpt.support.batching import stage
 from tfckpt.support.progress import Progress
 from tfckpt_formats.core.checkpoint import Checkpoint
@@ -23,14 +22,13 @@ from tfckpt_formats.storage import Location
 
 def history_of(
     folder: Location,
-    include: list[str],
-    exclude: list[str],
+    selection: Selection,
     progress: Progress,
     *,
     dequantize: bool = False,
 ) -> History:
     saves = saves_in(folder)
-    run = _Run(len(saves), include, exclude, dequantize)
+    run = _Run(len(saves), selection, dequantize)
     try:
         for position, (step, found) in enumerate(saves):
             run.add(step, found, stage(progress, position, len(saves)))
@@ -38,17 +36,14 @@ def history_of(
         run.close()
     if all(step.error for step in run.steps):
         raise DataLossError(f"{folder}: none of its steps can be read. {run.steps[-1].error}")
-    if include and not run.series:
+    if (include := selection.include) and not run.series:
         raise MissingTensorError(f"{folder}: {some_of(include)} matches no numbers at any step.")
     return run.history(str(folder))
 
 
 class _Run:
-    def __init__(
-        self, step_count: int, include: list[str], exclude: list[str], dequantize: bool
-    ) -> None:
-        self._step_count, self._include, self._exclude = step_count, include, exclude
-        self._dequantize = dequantize
+    def __init__(self, step_count: int, selection: Selection, dequantize: bool) -> None:
+        self._step_count, self._selection, self._dequantize = step_count, selection, dequantize
         self.steps: list[Step] = []
         self.series: dict[str, Series] = {}
         self._least_usual: dict[str, float | None] = {}
@@ -63,8 +58,11 @@ class _Run:
         try:
             spare = found.open_sound()
             checkpoint = dequantized(spare) if self._dequantize else spare
-            moved = self._measure(checkpoint, progress)
-            self._record(checkpoint, moved)
+            # An early step may lack what later ones have.
+            tensors, optimizer = self._selection.chosen(checkpoint, required=False)
+            checkpoint = checkpoint.holding(tensors)
+            moved = self._measure(tensors, progress)
+            self._record(checkpoint, optimizer, moved)
             spare, self._earlier = self._earlier, checkpoint
             self._earlier_position = len(self.steps)
             self.steps.append(Step(path, step, sum(m.nan + m.inf > 0 for m in moved.values())))
@@ -73,16 +71,7 @@ class _Run:
         finally:
             spare.close()
 
-    def _chosen(self, checkpoint: Checkpoint) -> list[StoredTensor]:
-        def matched(globs: list[str]) -> set[str]:  # An early step may lack what later ones have.
-            return {name for glob in globs for name in matching(checkpoint, glob, required=False)}
-
-        included = matched(self._include) if self._include else checkpoint.tensors.keys()
-        names = included - matched(self._exclude)
-        return [tensor for name, tensor in checkpoint.tensors.items() if name in names]
-
-    def _measure(self, checkpoint: Checkpoint, progress: Progress) -> dict[str, Movement]:
-        tensors = self._chosen(checkpoint)
+    def _measure(self, tensors: list[StoredTensor], progress: Progress) -> dict[str, Movement]:
         earlier = {
             now.name: then
             for now in tensors
@@ -98,10 +87,11 @@ class _Run:
             # A run that is still going deletes its old steps. That is no fault of this one.
             return scan(tensors, partial(movements, {}), 1, progress)
 
-    def _record(self, checkpoint: Checkpoint, moved: dict[str, Movement]) -> None:
+    def _record(
+        self, checkpoint: Checkpoint, optimizer: set[str], moved: dict[str, Movement]
+    ) -> None:
         position = len(self.steps)
         new = moved.keys() - self.series
-        optimizer = optimizer_keys_if_readable(checkpoint) if new else ()
         for name in new:
             blank: list[float | None] = [None] * self._step_count
             values = None if moved[name].value is None else blank.copy()

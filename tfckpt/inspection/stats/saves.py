@@ -5,7 +5,7 @@ import re
 from tfckpt.reading.source import Source, is_path
 from tfckpt_formats.discovery.locate import Found, checkpoints_in, latest_in, locate
 from tfckpt_formats.errors import InvalidArgumentError
-from tfckpt_formats.storage import Location, StorageOptions, location_of
+from tfckpt_formats.storage import Location, PathLike, StorageOptions, location_of
 
 
 def training_folder(path: Source, storage_options: StorageOptions) -> Location:
@@ -29,3 +29,23 @@ def _step(name: str) -> int | None:
     """The last whole number: not the 5 of `.h5`, nor the loss in `weights.07-0.25.hdf5`."""
     numbers = re.findall(r"\d+", re.sub(r"\.h(df)?5$|(?<=[-_=])\d+\.\d+", "", name))
     return int(numbers[-1]) if numbers else None
+
+
+def list_checkpoints(folder: PathLike, *, storage_options: StorageOptions = None) -> list[str]:
+    """Find every checkpoint of a training folder, whether its state file lists it or not.
+
+    Args:
+        folder: The folder, or one of its checkpoints.
+        storage_options: Settings for the file system of a URL, as fsspec takes them.
+
+    Returns:
+        Their paths, in the order of their steps.
+
+    Raises:
+        NotFoundError: There is none.
+
+    Example:
+        >>> [path[-8:] for path in tfckpt.list_checkpoints("sample_checkpoints/v2")]
+        ['ckpt-100', 'ckpt-300']
+    """
+    return [str(found.location) for _, found in saves_in(location_of(folder, storage_options))]

@@ -16,7 +16,7 @@ from tfckpt.inspection.blocks import (
 from tfckpt.inspection.stats.moments import Extremes
 from tfckpt.reading.load import read_all
 from tfckpt.support.batching import batched, require_bounded
-from tfckpt.support.progress import Progress, counter
+from tfckpt.support.progress import Progress, counter, scaled
 from tfckpt_formats.core.read_plan import Array
 from tfckpt_formats.core.stored_tensor import StoredTensor
 from tfckpt_formats.core.threads import parallel_map
@@ -75,7 +75,8 @@ def scan(
         for tensor in tensors:
             if tensor.dtype.size and tensor.size:
                 alike[tensor.nbytes, tensor.dtype.name].append(tensor)
-        advance = counter(progress, passes * sum(k[0] * len(same) for k, same in alike.items()))
+        size = sum(nbytes * len(same) for (nbytes, _), same in alike.items())
+        advance = counter(scaled(progress, passes), passes * size)
         # The largest first, so that the threads finish together.
         batches = [
             batch

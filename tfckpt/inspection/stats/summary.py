@@ -9,9 +9,9 @@ from tfckpt.inspection.stats.history import History
 from tfckpt.inspection.stats.moments import Moments
 from tfckpt.inspection.stats.saves import training_folder
 from tfckpt.inspection.stats.scanning import Group, scan
-from tfckpt.names.globs import Globs, selected
+from tfckpt.names.globs import Globs, Names
+from tfckpt.names.selection import Selection
 from tfckpt.reading.source import Source, opened
-from tfckpt.support.arguments import texts
 from tfckpt.support.progress import Progress
 from tfckpt.support.results import ByName
 from tfckpt_formats.core.stored_tensor import StoredTensor
@@ -94,6 +94,8 @@ def stats(
     *,
     include: Globs = None,
     exclude: Globs = None,
+    strip_optimizer: bool = False,
+    names: Names = "key",
     all_steps: Literal[False] = False,
     dequantize: bool = False,
     progress: Progress = None,
@@ -108,6 +110,8 @@ def stats(
     *,
     include: Globs = None,
     exclude: Globs = None,
+    strip_optimizer: bool = False,
+    names: Names = "key",
     all_steps: Literal[True],
     dequantize: bool = False,
     progress: Progress = None,
@@ -121,6 +125,8 @@ def stats(
     *,
     include: Globs = None,
     exclude: Globs = None,
+    strip_optimizer: bool = False,
+    names: Names = "key",
     all_steps: bool = False,
     dequantize: bool = False,
     progress: Progress = None,
@@ -133,6 +139,8 @@ def stats(
         glob: The same as `include`, by position.
         include: A glob, or several. Only the tensors that one matches are measured.
         exclude: A glob, or several, of tensors to leave out.
+        strip_optimizer: Leave out optimizer state.
+        names: Call tensors by their stored "key", or by their "variable" names.
         all_steps: Go through a training folder, for each tensor's norm and change at each step,
             and for the step at which it blew up or got a NaN.
         dequantize: Give quantized tensors the values that they stand for.
@@ -155,14 +163,12 @@ def stats(
         >>> statistics["hidden/kernel"].nan
         0
     """
-    wanted = texts("glob", glob, '"*/kernel"') + texts("include", include, '"*/kernel"')
-    unwanted = texts("exclude", exclude, '"*/Adam*"')
+    selection = Selection.of(glob, include, exclude, strip_optimizer, names)
     if all_steps:
         folder = training_folder(path, storage_options)
-        return history_of(folder, wanted, unwanted, progress, dequantize=dequantize)
+        return history_of(folder, selection, progress, dequantize=dequantize)
     with opened(path, dequantize=dequantize, storage_options=storage_options) as checkpoint:
-        tensors = sorted(selected(checkpoint, wanted, unwanted), key=lambda tensor: tensor.name)
-        measured = measure_all(tensors, progress)
+        measured = measure_all(selection.chosen(checkpoint).tensors, progress)
     finite = not any(each.nan or each.inf for each in measured)
     return Statistics(checkpoint.path, checkpoint.format, finite, measured)
 

@@ -11,10 +11,10 @@ from math import prod
 
 from tfckpt.names.optimizer_state import EMA_SUFFIX
 from tfckpt.porting.layers.kinds import identify
-from tfckpt.porting.layers.listing import natural_order
 from tfckpt.porting.layers.naming import name_layers, parameter_layers
 from tfckpt.porting.layers.tree import Doubt, Layer
 from tfckpt.porting.weights import Weight
+from tfckpt.support.text import natural_order
 
 Pairs = Iterator[tuple[str, str]]  # The paths of a kernel and of its bias.
 

@@ -10,6 +10,7 @@ from tfckpt.names.globs import variable_names
 from tfckpt.porting.layers.tree import Layer
 from tfckpt.porting.ledger import Plan
 from tfckpt.porting.weights import Weight
+from tfckpt.support.text import natural_order
 from tfckpt_formats.core.boxes import Shape
 from tfckpt_formats.registry import format_of
 
@@ -106,11 +107,6 @@ def layers_by_scope(plan: Plan, without: list[Weight]) -> list[Layer]:
     for layer in layers.values():
         _name_numbered_weights(layer)
     return list(layers.values())
-
-
-def natural_order(name: str) -> list[tuple[int, str]]:
-    parts = enumerate(re.split(r"(\d+)", name))
-    return [(len(part) if place % 2 else 0, part) for place, part in parts]
 
 
 def _scope_and_role(name: str, weight: Weight) -> tuple[str, str]:

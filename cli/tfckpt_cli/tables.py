@@ -1,0 +1,95 @@
+"""Tables: fitted to the width of a terminal, and plain rows with tabs in a pipe."""
+
+import shutil
+from collections.abc import Collection, Iterable, Sequence
+
+import click
+
+from tfckpt.support.text import printable
+from tfckpt_cli.output import on_terminal, say, styled, write_lines
+from tfckpt_formats.core.object_graph import VARIABLE_VALUE
+
+_GAP = "  "
+_ROOMY, _LEAST = 34, 12  # Characters of a name: before columns are left out, and at the very least.
+_MOST_PADDED = 72  # One long name should not push every other row off the screen.
+# Names differ mostly near their ends, so they lose their start. Other text loses its end.
+_NAMES = ("name", "key", "variable", "source", "target", "tensor", "node", "layer", "inputs")
+_TEXTS = ("scope", "detail", "change", "settings", "values", "damaged", "support", "quantization")
+
+
+def _keep_width(ctx: click.Context, option: click.Parameter, is_wide: bool) -> None:
+    ctx.meta["wide"] = is_wide
+
+
+wide_option = click.option(
+    "--wide",
+    is_flag=True,
+    expose_value=False,
+    callback=_keep_width,
+    help="Print every column and whole names, however narrow the terminal.",
+)
+
+
+def print_table(
+    header: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    *,
+    right: Collection[str] = (),
+    spare: Sequence[str] = (),
+) -> None:
+    """`spare` are the columns to leave out if room is short, the least useful first."""
+    cells = ([printable(str(cell)) for cell in row] for row in rows)
+    if not on_terminal():
+        return write_lines(map("\t".join, cells))
+    columns = [list(column) for column in zip(header, *cells, strict=True)]
+    is_wide = click.get_current_context().meta.get("wide")
+    shown, is_cut = (columns, False) if is_wide else _fitted(columns, spare)
+    widths = [min(_width(column), _MOST_PADDED) for column in shown]
+
+    def aligned(row: Sequence[str]) -> list[str]:
+        placed = zip(row, shown, widths, strict=True)
+        return [c.rjust(n) if column[0] in right else c.ljust(n) for c, column, n in placed]
+
+    titles, *lines = map(aligned, zip(*shown, strict=True))
+    write_lines([styled(_GAP.join(titles).rstrip(), bold=True)])
+    write_lines(_GAP.join([styled(first, fg="cyan"), *rest]).rstrip() for first, *rest in lines)
+    kept = [column[0] for column in shown]
+    if hidden := ["whole names"] * is_cut + [title for title in header if title not in kept]:
+        say(f"--wide shows {', '.join(hidden)}.", wrap=True, dim=True)
+    return None
+
+
+def _width(column: list[str]) -> int:
+    return max(map(len, column))
+
+
+def _fitted(columns: list[list[str]], spare: Sequence[str]) -> tuple[list[list[str]], bool]:
+    """The columns that fit, and whether some cell of theirs was cut."""
+    room = shutil.get_terminal_size().columns + len(_GAP)
+    columns = [[cell.removesuffix(VARIABLE_VALUE) for cell in column] for column in columns]
+    sizes = {id(column): _width(column) for column in columns}
+
+    def widths(most: int) -> list[int]:
+        return [
+            min(sizes[id(column)], most) if column[0] in _NAMES + _TEXTS else sizes[id(column)]
+            for column in columns
+        ]
+
+    def fits(most: int) -> bool:
+        return sum(width + len(_GAP) for width in widths(most)) <= room
+
+    for title in spare:
+        if not fits(_ROOMY):
+            columns = [column for column in columns if column[0] != title]
+    limits = widths(next((most for most in range(room, _LEAST, -1) if fits(most)), _LEAST))
+    cut = [
+        [_shortened(cell, limit, column[0] in _NAMES) for cell in column]
+        for column, limit in zip(columns, limits, strict=True)
+    ]
+    return cut, cut != columns
+
+
+def _shortened(text: str, room: int, is_name: bool) -> str:
+    if len(text) <= room:
+        return text
+    return f"…{text[1 - room :]}" if is_name else f"{text[: room - 1]}…"
