@@ -41,7 +41,7 @@ class Command(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections: dict[str, list[tuple[str, str]]] = {"Options": [], "Rarely needed": []}
         for parameter in self.get_params(ctx):
-            if record := parameter.get_help_record(ctx):
+            if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
                 is_rare = parameter.opts[0].startswith(_RARE)
                 sections["Rarely needed" if is_rare else "Options"].append(record)
         for title, records in sections.items():

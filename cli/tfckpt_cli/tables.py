@@ -1,18 +1,20 @@
 """Tables: fitted to the width of a terminal, and plain rows with tabs in a pipe."""
 
+import re
 import shutil
 from collections.abc import Collection, Iterable, Sequence
 
 import click
 
-from tfckpt.support.text import printable
+from tfckpt.support.text import printable, separator_in
 from tfckpt_cli.output import on_terminal, say, styled, write_lines
 from tfckpt_formats.core.object_graph import VARIABLE_VALUE
 
 _GAP = "  "
-_ROOMY, _LEAST = 34, 12  # Characters of a name: before columns are left out, and at the very least.
+_ROOMY, _LEAST = 36, 12  # Characters of a name: before columns are left out, and at the very least.
 _MOST_PADDED = 72  # One long name should not push every other row off the screen.
-# Names differ mostly near their ends, so they lose their start. Other text loses its end.
+_MOST_SCOPES = 32
+# The columns that can be shortened.
 _NAMES = ("name", "key", "variable", "source", "target", "tensor", "node", "layer", "inputs")
 _TEXTS = ("scope", "detail", "change", "settings", "values", "damaged", "support", "quantization")
 
@@ -78,8 +80,9 @@ def _fitted(columns: list[list[str]], spare: Sequence[str]) -> tuple[list[list[s
     def fits(most: int) -> bool:
         return sum(width + len(_GAP) for width in widths(most)) <= room
 
-    for title in spare:
-        if not fits(_ROOMY):
+    is_idle = {column[0]: len(set(column[1:])) == 1 for column in columns}  # All rows are alike.
+    for title in sorted(filter(is_idle.__contains__, spare), key=lambda title: not is_idle[title]):
+        if not fits(room if is_idle[title] else _ROOMY):
             columns = [column for column in columns if column[0] != title]
     limits = widths(next((most for most in range(room, _LEAST, -1) if fits(most)), _LEAST))
     cut = [
@@ -90,6 +93,16 @@ def _fitted(columns: list[list[str]], spare: Sequence[str]) -> tuple[list[list[s
 
 
 def _shortened(text: str, room: int, is_name: bool) -> str:
+    """A name first gives up the letters of its outer scopes, and keeps their numbers."""
     if len(text) <= room:
         return text
-    return f"…{text[1 - room :]}" if is_name else f"{text[: room - 1]}…"
+    if not is_name:
+        return f"{text[: room - 1]}…"
+    separator = separator_in(text)
+    scopes = text.split(separator, _MOST_SCOPES)
+    for place, scope in enumerate(scopes[:-1]):
+        brief = "".join([scope[:1], "…", *re.findall(r"\d+", scope[1:])[-1:]])
+        scopes[place] = min(scope, brief, key=len)
+        if len(text := separator.join(scopes)) <= room:
+            return text
+    return f"…{text[1 - room :]}"

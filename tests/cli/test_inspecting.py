@@ -35,6 +35,7 @@ def test_ls_json(cli, samples):
             "dtype": "float32",
             "shape": [n],
             "bytes": 4 * n,
+            "role": "weight",
             "slices": [{"start": [0], "shape": [n]}],
         }
         for name, n in (("hidden/bias", 32), ("output/bias", 3))
@@ -51,12 +52,9 @@ def test_ls_shows_variable_names_but_does_not_need_the_data(cli, samples, tmp_pa
     assert "22 tensors" in cli("ls", tmp_path / "c").stdout
 
 
-def test_ls_tree_on_a_terminal(cli, tmp_path, monkeypatch):
+def test_ls_tree_on_a_terminal(terminal, tmp_path):
     tfckpt.save(tmp_path / "m", {name: np.zeros(1) for name in ("a", "a/b", "a/c/d/e", "z")})
-    for module in ("tfckpt_cli.output", "tfckpt_cli.commands.ls"):
-        monkeypatch.setattr(f"{module}.on_terminal", lambda: True)
-    monkeypatch.setenv("NO_COLOR", "1")
-    assert cli("ls", tmp_path / "m", "--tree").stdout.splitlines()[:-1] == [
+    assert terminal("ls", tmp_path / "m", "--tree")[:-1] == [
         "scope     size  tensors",
         "a         24 B        3",
         "├─ b       8 B        1",
@@ -176,11 +174,8 @@ def test_show_abridges_a_large_tensor_without_loading_it(cli, tmp_path, monkeypa
     assert cli("show", path, "w").stdout == whole
 
 
-def test_ls_on_a_terminal_puts_long_keys_last(cli, samples, monkeypatch):
-    for module in ("output", "commands.ls"):
-        monkeypatch.setattr(f"tfckpt_cli.{module}.on_terminal", lambda: True)
-    monkeypatch.setenv("NO_COLOR", "1")
-    header, row, _ = cli("ls", samples / "object", "logits/bias").stdout.splitlines()
+def test_ls_on_a_terminal_puts_long_keys_last(terminal, samples):
+    header, row, _ = terminal("ls", samples / "object", "logits/bias", "--wide")
     assert (header.split()[0], header.split()[-1]) == ("variable", "key")
     assert (row.split()[0], row.split()[-1]) == (
         "logits/bias",

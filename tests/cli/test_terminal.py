@@ -6,7 +6,6 @@ import re
 import click
 import numpy as np
 import pytest
-from click.testing import _NamedTextIOWrapper
 
 import tfckpt
 from tfckpt_cli import help_pages
@@ -14,15 +13,6 @@ from tfckpt_cli.main import main
 
 COMMANDS = main.list_commands(click.Context(main))
 LONG = "bert/encoder/layer_{}/attention/output/a_rather_long_name_of_a_scope/dense/kernel"
-
-
-@pytest.fixture
-def terminal(cli, monkeypatch):
-    """Run a command, and give the lines of its result."""
-    monkeypatch.setenv("COLUMNS", "80")
-    monkeypatch.setenv("NO_COLOR", "1")
-    monkeypatch.setattr(_NamedTextIOWrapper, "isatty", lambda stream: stream.name == "<stdout>")
-    return lambda *words: cli(*words).stdout.splitlines()
 
 
 @pytest.fixture
@@ -60,6 +50,12 @@ def test_output_fits(terminal, run, samples, line):
     lines = terminal(*(word.format(samples=samples) for word in line.split()))
     assert len(lines) > 1
     assert [each for each in lines if len(each) > 80] == []
+
+
+def test_shortened_names_keep_their_numbers(terminal, run):
+    names = [line.split()[0] for line in terminal("stats", run)[1:7]]
+    assert len(set(names)) == 6
+    assert "/l…10/" in names[-1]
 
 
 def test_wide_shows_what_was_left_out(terminal, run):
@@ -111,7 +107,8 @@ def test_selection_in_listings(cli, samples, command):
 
 @pytest.mark.parametrize("command", ["convert", "average", "merge"])
 def test_selection_and_casts_in_writing(cli, samples, tmp_path, command):
-    words = command, samples / "object", "-o", tmp_path / "m.safetensors", "--cast", "BF16"
+    sources = [samples / "object"] * (1 if command == "convert" else 2)
+    words = command, *sources, "-o", tmp_path / "m.safetensors", "--cast", "BF16"
     assert cli(*words, *SELECTION, "--dry-run").exit_code == 0
     assert list(tmp_path.iterdir()) == []
     assert cli(*words, *SELECTION, "--no-sync").exit_code == 0
@@ -134,9 +131,12 @@ def test_what_is_left_out_of_a_merge_need_not_agree(cli, run):
     assert len(tfckpt.load("m.npz")) == 2
 
 
-@pytest.mark.parametrize("words", ["salvage", "port --to torch --cast fp16", "export --to frozen"])
+@pytest.mark.parametrize("words", ["salvage", "port --to torch --cast fp16", "export"])
 def test_the_destination_and_dry_runs(cli, samples, tmp_path, words):
-    words, path = [*words.split(), samples / "v2"], tmp_path / "out.npz"
+    words, path = (
+        [*words.split(), samples / "v2"],
+        tmp_path / ("m.pb" if "export" in words else "m.npz"),
+    )
     assert "Would write" in cli(*words, path, "--dry-run").stdout
     assert list(tmp_path.iterdir()) == []
     assert cli(*words).exit_code == cli(*words, path, "-o", path).exit_code == 2

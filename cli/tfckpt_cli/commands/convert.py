@@ -104,10 +104,11 @@ def command(
 
     \b
     Examples:
-      tfckpt convert runs/bert bert.safetensors --strip-optimizer --cast bfloat16
-      tfckpt convert model.ckpt new/model.ckpt --rename '^encoder/=bert/' --dry-run
-      tfckpt convert model.ckpt big/model.ckpt --resize embedding=50000 --partition 'embedding*=8'
-      tfckpt convert model.ckpt new/model.ckpt --vocabulary 'embedding=old.txt,new.txt'
+      tfckpt convert runs/bert bert.safetensors --strip-optimizer --cast bf16
+      tfckpt convert model.ckpt new/m.ckpt --rename '^encoder/=bert/' --dry-run
+      tfckpt convert model.ckpt big/model.ckpt --resize embedding=50000
+      tfckpt convert model.ckpt cut/model.ckpt --partition 'embedding*=8'
+      tfckpt convert model.ckpt new/m --vocabulary 'embedding=old.txt,new.txt'
       tfckpt convert model.ckpt fresh/model.ckpt --assign global_step=0
     """
     reader = open_reader(src, options["storage_options"])

@@ -87,8 +87,7 @@ def _print_tensors(found: Listing, with_slices: bool, by_name: bool) -> None:
         order = [5, 1, 2, 3, 4, *range(6, len(header)), 0]
         header = [*(header[column] for column in order[:-1]), "key"]
         rows = ([row[5] or row[0], *(row[column] for column in order[1:])] for row in rows)
-    is_whole = not any(tensor.partitioned for tensor in found.tensors)
-    spare = [*["slices"] * is_whole, "key", "role", "size", "slices", "quantization"]
+    spare = ["key", "role", "size", "slices", "quantization"]
     print_table(header, rows, right=("size", "slices"), spare=spare)
 
 

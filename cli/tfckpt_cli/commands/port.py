@@ -79,7 +79,7 @@ def _value(text: str) -> Any:
 @json_option
 @storage_option
 def command(src: str, dst: str, settings: tuple[str, ...], as_json: bool, **options: Any) -> None:
-    """Give a checkpoint the names and layouts of another framework's model.
+    """Fit a checkpoint to a model in PyTorch, Keras 3 or transformers.
 
     Every tensor is ported, or dropped and reported. If any is left over, nothing is written.
 

@@ -44,7 +44,7 @@ def command(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Run a SavedModel, a .meta with its checkpoint, or a frozen graph.
+    """Run a SavedModel, a .meta graph or a frozen graph.
 
     \b
     Examples:

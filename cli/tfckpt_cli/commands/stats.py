@@ -100,9 +100,8 @@ def _print_statistics(result: Statistics) -> None:
     header = ("name", "dtype", "shape", *_FIGURES, *_COUNTS, "histogram")
     terminal = on_terminal()
     rows = (_row(t, terminal) for t in in_reading_order(result.tensors, lambda t: t.name))
-    # Counts of NaNs are the last to go, if there are any.
-    idle = [name for name in ("inf", "nan") if not any(getattr(t, name) for t in result.tensors)]
-    spare = [*idle, "dtype", "zeros", "norm", "shape", "histogram", "mean", "std"]
+    spare = ["dtype", "zeros", "norm", "shape", "histogram", "mean", "std"]
+    spare += [name for name in ("inf", "nan") if not any(getattr(t, name) for t in result.tensors)]
     print_table(header, rows, right=_FIGURES + _COUNTS, spare=spare)
     total = count_of(len(result.tensors), "tensor")
     if bad := [tensor.name for tensor in result.tensors if tensor.nan or tensor.inf]:

@@ -88,7 +88,7 @@ def test_stats_includes_and_excludes(samples, run, cli):
         ("report", {"output": None}, 'output="report.html"'),
         ("port", {"dst": "m.npz", "to": "torch", "settings": "kind=dense"}, 'settings={"'),
         ("port", {"dst": "m.npz", "rules": {"a": "b"}}, 'rules="my_model.toml"'),
-        ("port", {"dst": "m.npz", "to": "torch", "like": "a.h5"}, 'like= goes only with to="'),
+        ("port", {"dst": "m.npz", "to": "torch", "keep": "a"}, "keep= goes only with like="),
         ("port", {"dst": "m.npz", "to": "jax"}, "give to= one of 'transformers'"),
     ],
 )
