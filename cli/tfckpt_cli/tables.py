@@ -28,7 +28,7 @@ wide_option = click.option(
     is_flag=True,
     expose_value=False,
     callback=_keep_width,
-    help="Print every column and whole names, however narrow the terminal.",
+    help="Print every column, uncut, however narrow the terminal.",
 )
 
 
@@ -56,7 +56,10 @@ def print_table(
     write_lines([styled(_GAP.join(titles).rstrip(), bold=True)])
     write_lines(_GAP.join([styled(first, fg="cyan"), *rest]).rstrip() for first, *rest in lines)
     kept = [column[0] for column in shown]
-    if hidden := ["whole names"] * is_cut + [title for title in header if title not in kept]:
+    hidden = [title for title in header if title not in kept]
+    if is_cut:
+        hidden.insert(0, "what is cut short")
+    if hidden:
         say(f"--wide shows {', '.join(hidden)}.", wrap=True, dim=True)
     return None
 

@@ -59,7 +59,7 @@ def test_shortened_names_keep_their_numbers(terminal, run):
 
 
 def test_wide_shows_what_was_left_out(terminal, run):
-    assert "--wide shows whole names" in "".join(terminal("stats", run))
+    assert "--wide shows what is cut short" in "".join(terminal("stats", run))
     wide = terminal("stats", run, "--wide")
     assert wide[1].startswith(LONG.format(1))
     assert "histogram" in wide[0]
