@@ -18,7 +18,7 @@ PAUSE = 0.2
 
 def warm_seconds(call):
     call()
-    return harness.best_seconds(call, rounds=CALLS, pause=0)[0]
+    return harness.best_seconds(call, rounds=CALLS)[0]
 
 
 def compare(batch, side, channels):

@@ -14,7 +14,7 @@ import numpy as np
 
 import tfckpt
 import workloads
-from harness import FOLDER, best_seconds, peak_megabytes, record
+from harness import FOLDER, best_seconds, peak_megabytes, record, record_speed
 
 DATA = ".data-00000-of-00001"
 STEP = 512 << 10
@@ -62,25 +62,21 @@ def copy_of(path: str, folder: str) -> str:
     return f"{folder}/copy"
 
 
-def times(ours: float, theirs: float) -> str:
-    return f"{ours:.3f} s against {theirs:.3f} s"
-
-
 def measure_verify(dense: str) -> None:
     ours, bare = best_seconds(lambda: tfckpt.verify(dense), lambda: bare_read(dense + DATA))
-    record("verify dense", ours / bare, "x a bare read", at_most=2.1, note=times(ours, bare))
+    record_speed("verify dense", ours, bare, "a bare read", at_least=1 / 2.1)
 
 
 def measure_diff(dense: str) -> None:
     with tempfile.TemporaryDirectory(dir=FOLDER) as folder:
         twin = copy_of(dense, folder)
         ours, peer = best_seconds(lambda: tfckpt.diff(dense, twin), lambda: plain_diff(dense, twin))
-    record("diff dense", peer / ours, "x the peer", at_least=4, note=times(ours, peer))
+    record_speed("diff dense", ours, peer, "TensorFlow with NumPy", at_least=4)
 
 
 def measure_stats(dense: str) -> None:
     ours, peer = best_seconds(lambda: tfckpt.stats(dense), lambda: plain_stats(dense), rounds=3)
-    record("stats dense", peer / ours, "x the peer", at_least=3, note=times(ours, peer))
+    record_speed("stats dense", ours, peer, "TensorFlow with NumPy", at_least=3)
 
 
 def measure_memory(dense: str) -> None:

@@ -51,8 +51,7 @@ def files():
         words = "tf2onnx.convert", "--saved-model", model, "--signature_def", signature
         peer = seconds_of(*words, "--opset", 18, "--output", theirs, rounds=2 if is_timed else 1)
         if is_timed:
-            note = f"{mine:.1f} s against {peer:.1f} s; whole process, unchecked"
-            harness.record("export ResNet50", peer / mine, "x tf2onnx", at_least=5, note=note)
+            harness.record_speed("export ResNet50, unchecked", mine, peer, "tf2onnx", at_least=5)
         calls = call_of(ours, feeds), call_of(theirs, feeds)
         for found, expected in zip(*(call() for call in calls), strict=True):
             np.testing.assert_allclose(found, expected, atol=1e-3 * abs(expected).max())

@@ -27,12 +27,14 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
 
 
-def best_seconds(*contenders: Callable[[], object], rounds: int = 5, pause: float = 0) -> list:
+def best_seconds(
+    *contenders: Callable[[], object], rounds: int = 5, before: Callable[[], object] = lambda: None
+) -> list:
     """The best time of each contender. They take turns, so that noise hits all alike."""
     best = [float("inf")] * len(contenders)
     for _ in range(rounds):
         for place, contender in enumerate(contenders):
-            time.sleep(pause)
+            before()
             start = time.perf_counter()
             result = contender()
             best[place] = min(best[place], time.perf_counter() - start)
@@ -49,9 +51,19 @@ def peak_megabytes(command: Sequence[object]) -> float:
 def record(work: str, value: float, unit: str, *, at_least=None, at_most=None, note="") -> None:
     """Print one figure beside its target, and append it to results.jsonl."""
     met = value >= at_least if at_least else value <= at_most
-    target = f">= {at_least:g}" if at_least else f"<= {at_most:g}"
+    target = f">= {at_least:.3g}" if at_least else f"<= {at_most:g}"
     print(f"{'ok  ' if met else 'MISS'} {work}: {value:.2f} {unit} ({target}) {note}", flush=True)
     row = {"work": work, "value": value, "unit": unit, "at_least": at_least, "at_most": at_most}
     FOLDER.mkdir(parents=True, exist_ok=True)
     with (FOLDER / "results.jsonl").open("a") as results:
         print(json.dumps(row | {"note": note}), file=results)
+
+
+def record_speed(work: str, ours: float, theirs: float, peer: str, *, at_least: float) -> None:
+    """Record how many times as fast as `peer` we are, given the seconds of each."""
+    note = f"{_duration(ours)} against {_duration(theirs)}"
+    record(work, theirs / ours, f"x as fast as {peer}", at_least=at_least, note=note)
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds:.2f} s" if seconds >= 0.1 else f"{seconds * 1000:.3g} ms"

@@ -1,6 +1,6 @@
 """Converting to and from HDF5, .npz and safetensors: memory, scaling, and loading against peers.
 
-usage: python benchmarks/interchange.py [memory] [scaling] [loading]
+usage: python benchmarks/interchange.py [memory] [scaling] [loading] [many_in_hdf5]
 """
 
 import shutil
@@ -12,7 +12,8 @@ import numpy as np
 from safetensors.numpy import load_file
 
 import tfckpt
-from harness import FOLDER, best_seconds, peak_megabytes, record
+import workloads
+from harness import FOLDER, best_seconds, peak_megabytes, record, record_speed
 
 SCRATCH = FOLDER / "interchange"
 CONVERT = [sys.executable, "-m", "tfckpt_cli", "convert", "--force"]
@@ -61,12 +62,46 @@ def loading():
             SCRATCH / f"model{suffix}", tfckpt.load_checkpoint(FOLDER / "dense"), sync=False
         )
         ours, theirs = best_seconds(partial(tfckpt.load, path), partial(peer, path), rounds=3)
-        work = f"load dense from {suffix}, against its own library"
-        record(work, theirs / ours, "x", at_least=1, note=f"{ours:.2f} s")
+        record_speed(f"load dense from {suffix}", ours, theirs, "its own library", at_least=1)
+
+
+def low_level_write(path, values):
+    """h5py's thin bindings, with every type, shape and property list made once."""
+    space, kind = h5py.h5s.create_simple((4, 4)), h5py.h5t.IEEE_F32LE
+    parents = h5py.h5p.create(h5py.h5p.LINK_CREATE)
+    parents.set_create_intermediate_group(True)
+    with h5py.File(path, "w") as file:
+        for name, value in values.items():
+            dataset = h5py.h5d.create(file.id, name.encode(), kind, space, lcpl=parents)
+            dataset.write(space, space, value, kind)
+
+
+def low_level_list(path):
+    found = []
+    with h5py.File(path) as file:
+
+        def note(name):
+            node = h5py.h5o.open(file.id, name)
+            if isinstance(node, h5py.h5d.DatasetID):
+                found.append((name, node.shape, node.dtype))
+
+        file.id.links.visit(note)
+    return found
+
+
+def many_in_hdf5():
+    values, peer = tfckpt.load(workloads.path("many")), "h5py's low-level calls"
+    ours, theirs = SCRATCH / "ours.h5", SCRATCH / "theirs.h5"
+    save = partial(tfckpt.save, ours, values, sync=False)
+    times = best_seconds(save, partial(low_level_write, theirs, values), rounds=3)
+    record_speed("save many to HDF5", *times, peer, at_least=1 / 1.2)
+    listers = partial(tfckpt.list_variables, ours), partial(low_level_list, ours)
+    record_speed("list many in HDF5", *best_seconds(*listers, rounds=3), peer, at_least=1 / 1.2)
 
 
 if __name__ == "__main__":
-    subjects = {subject.__name__: subject for subject in (memory, scaling, loading)}
+    subjects = {subject.__name__: subject for subject in (memory, scaling, loading, many_in_hdf5)}
+    SCRATCH.mkdir(parents=True, exist_ok=True)
     try:
         for name in sys.argv[1:] or subjects:
             subjects[name]()

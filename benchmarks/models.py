@@ -40,7 +40,7 @@ def first_outputs():
         print(f"     {case.name}: {ours:.2f} s against {theirs:.2f} s", flush=True)
         gains.append(theirs / ours)
     gain = statistics.geometric_mean(gains)
-    harness.record("start to first output", gain, "x faster than TensorFlow", at_least=12)
+    harness.record("start to first output", gain, "x as fast as TensorFlow", at_least=12)
 
 
 def warm_ratio(name, ours, theirs, calls):
@@ -62,8 +62,9 @@ def repeated_calls():
         for case in CASES
     }
     mean, worst = statistics.geometric_mean(ratios.values()), max(ratios, key=ratios.get)
-    harness.record("repeated calls", mean, "x TensorFlow's time", at_most=1.5)
-    harness.record("the slowest model", ratios[worst], "x TensorFlow's time", at_most=4, note=worst)
+    unit = "x as fast as TensorFlow"
+    harness.record("repeated calls", 1 / mean, unit, at_least=1 / 1.5)
+    harness.record("the slowest model", 1 / ratios[worst], unit, at_least=1 / 4, note=worst)
 
 
 def image_case(name):

@@ -1,27 +1,32 @@
-"""Loading and listing, beside TensorFlow. Name workloads to run only those."""
+"""Loading and listing, beside TensorFlow and bare reads. Name parts to run only those."""
 
 import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import numpy as np
-import tensorflow as tf
 
 import tfckpt
 import workloads
-from harness import best_seconds, peak_megabytes, record
+from harness import best_seconds, peak_megabytes, record, record_speed
 
-SPEEDUPS = {"dense": 2.5, "rows": 4, "columns": 2, "v1": 2, "many": 12, "strings": 1.3}
+REPEATED = {"dense": 1.5, "rows": 4, "columns": 2, "v1": 2, "many": 12, "strings": 1.3}
+FIRST = {"dense": 2.5, "rows": 4}
 
 
 def get_tensor_loop(path: str) -> object:
+    import tensorflow as tf
+
     reader = tf.train.load_checkpoint(path)
     return [reader.get_tensor(name) for name in reader.get_variable_to_shape_map()]
 
 
 def restore(path: str, window: str = "") -> object:
+    import tensorflow as tf
+
     dtypes = tf.train.load_checkpoint(path).get_variable_to_dtype_map()
     tensors = tf.raw_ops.RestoreV2(
         prefix=path,
@@ -29,53 +34,106 @@ def restore(path: str, window: str = "") -> object:
         shape_and_slices=[window] * len(dtypes),
         dtypes=list(dtypes.values()),
     )
-    return [tensor.numpy() for tensor in tensors]
+    # `numpy()` copies numbers, and `asarray` does not.
+    return [each.numpy() if each.dtype == tf.string else np.asarray(each) for each in tensors]
 
 
-def bare_read(path: str) -> object:
-    out = np.empty(os.path.getsize(path), np.uint8)
-
-    def fill(start: int, stop: int) -> None:
-        with open(path, "rb", buffering=0) as file:
-            file.seek(start)
-            file.readinto(out[start:stop].data)
-
-    with ThreadPoolExecutor(2) as pool:
-        list(pool.map(fill, (0, len(out) // 2), (len(out) // 2, len(out))))
-    return out
+LOADERS = {"tfckpt": tfckpt.load, "get_tensor": get_tensor_loop, "RestoreV2": restore}
 
 
-def compare(work: str, at_least: float, ours, *peers) -> None:
-    mine, *theirs = best_seconds(ours, *peers)
-    note = f"{mine * 1000:.2f} ms against {min(theirs) * 1000:.0f} ms"
-    record(work, min(theirs) / mine, "x TensorFlow", at_least=at_least, note=note)
+def repeated_loads() -> None:
+    for name, target in REPEATED.items():
+        loads = (partial(loader, workloads.path(name)) for loader in LOADERS.values())
+        ours, *theirs = best_seconds(*loads)
+        record_speed(f"load {name}, repeated", ours, min(theirs), "TensorFlow", at_least=target)
 
 
-def dense_extras(path: str) -> None:
-    data = f"{path}.data-00000-of-00001"
-    ours, bare = best_seconds(partial(tfckpt.load, path), partial(bare_read, data))
-    record("load dense, bare read", ours / bare, "x the time", at_most=1.15, note=f"{bare:.3f} s")
+def print_first_load(loader: str, path: str) -> None:
+    """Runs in a process of its own. Imports and TensorFlow's start are not timed."""
+    if loader != "tfckpt":
+        import tensorflow as tf
+
+        tf.constant(0) + 1
+    print(*best_seconds(partial(LOADERS[loader], path), rounds=1))
+
+
+def first_loads() -> None:
+    def seconds(loader: str, path: str) -> float:
+        code = f"import reading; reading.print_first_load({loader!r}, {path!r})"
+        return float(subprocess.check_output([sys.executable, "-c", code], cwd=sys.path[0]))
+
+    for name, target in FIRST.items():
+        rounds = [[seconds(loader, workloads.path(name)) for loader in LOADERS] for _ in range(3)]
+        ours, *theirs = np.min(rounds, axis=0)
+        work = f"load {name}, first in a process"
+        record_speed(work, ours, min(theirs), "TensorFlow", at_least=target)
+
+
+def data_file(path: str) -> Path:
+    return Path(f"{path}.data-00000-of-00001")
+
+
+def bare_read(path: str, arrays: dict[str, np.ndarray]) -> None:
+    """Two threads fill `arrays`, which are in the file's order. No index, and no checksums."""
+    offsets = np.cumsum([0, *(array.nbytes for array in arrays.values())]).tolist()
+    with data_file(path).open("rb") as file, ThreadPoolExecutor(2) as pool:
+        buffers = ([array] for array in arrays.values())
+        list(pool.map(partial(os.preadv, file.fileno()), buffers, offsets))
+
+
+def against_bare_reads() -> None:
+    path = workloads.path("dense")
+    arrays = {name: np.ones_like(values) for name, _, values in workloads.contents("dense")}
+    into, bare = partial(tfckpt.load, path, out=arrays), partial(bare_read, path, arrays)
+    bare()
+    assert tfckpt.diff(path, arrays).same
+
+    unchecked, new = partial(into, verify=False), partial(tfckpt.load, path)
+    *ours, fresh, limit = best_seconds(into, unchecked, new, bare, rounds=9)
+    for label, seconds in zip(("", ", no checksums"), ours, strict=True):
+        work = f"load dense into existing arrays{label}"
+        record_speed(work, seconds, limit, "a bare read", at_least=1 / 1.25)
+    print(f"     New memory is {1 - ours[0] / fresh:.0%} of a load of {fresh:.3f} s")
+
+    def evict() -> None:
+        with data_file(path).open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+    cold, limit = best_seconds(into, bare, before=evict)
+    record_speed("load dense, cold cache", cold, limit, "a bare read", at_least=1 / 1.1)
+
     peak = peak_megabytes([sys.executable, "-c", f"import tfckpt; tfckpt.load({path!r})"])
-    record(
-        "load dense, memory", peak, "MB", at_most=round(1.05 * os.path.getsize(data) / 1e6 + 100)
-    )
+    megabytes = data_file(path).stat().st_size / 1e6
+    record("load dense, memory", peak, "MB", at_most=round(1.05 * megabytes + 100))
 
 
-def command_line(path: str) -> None:
+def listing() -> None:
+    import tensorflow as tf
+
+    listers = (tfckpt.list_variables, tf.train.list_variables)
+    times = best_seconds(*(partial(lister, workloads.path("many")) for lister in listers))
+    record_speed("list_variables many", *times, "TensorFlow", at_least=3)
+
+    path, script = workloads.path("dense"), "tensorflow.python.tools.inspect_checkpoint"
     ours = [sys.executable, "-m", "tfckpt_cli", "ls", path]
-    script = "tensorflow.python.tools.inspect_checkpoint"
-    theirs = [sys.executable, "-m", script, f"--file_name={path}"]
+    theirs = [sys.executable, "-m", script, f"--file_name={path}", "--all_tensor_names"]
     runs = (partial(subprocess.run, c, check=True, capture_output=True) for c in (ours, theirs))
-    compare("tfckpt ls dense", 25, *runs)
+    record_speed("tfckpt ls dense", *best_seconds(*runs), "inspect_checkpoint.py", at_least=25)
     record("tfckpt ls dense, memory", peak_megabytes(ours), "MB", at_most=50)
 
 
-def window(path: str) -> None:
-    def ours() -> object:
-        with tfckpt.load_checkpoint(path, verify=False) as reader:
+def window() -> None:
+    """Each round opens the checkpoint. The rows lie in two slices of 32 MB, each under one CRC."""
+    path = workloads.path("rows")
+
+    def ours(verify: bool) -> object:
+        with tfckpt.load_checkpoint(path, verify=verify) as reader:
             return reader["embedding"][124_500:125_500]
 
-    compare("1,000 rows", 75, ours, partial(restore, path, "4000000 64 124500,1000:-"))
+    peer = partial(restore, path, "4000000 64 124500,1000:-")
+    checked, unchecked, theirs = best_seconds(partial(ours, True), partial(ours, False), peer)
+    record_speed("1,000 rows", checked, theirs, "TensorFlow", at_least=1)
+    record_speed("1,000 rows, no checksums", unchecked, theirs, "TensorFlow", at_least=75)
 
 
 def scaling() -> None:
@@ -95,24 +153,8 @@ def scaling() -> None:
         record(f"load ten times the {noun}", large / small, "x the time", at_most=13)
 
 
-def main(wanted: list[str]) -> None:
-    for name, speedup in SPEEDUPS.items():
-        if name in wanted:
-            path = workloads.path(name)
-            contenders = (partial(f, path) for f in (tfckpt.load, get_tensor_loop, restore))
-            compare(f"load {name}", speedup, *contenders)
-    if "dense" in wanted:
-        dense_extras(workloads.path("dense"))
-    if "list" in wanted:
-        listers = (tfckpt.list_variables, tf.train.list_variables)
-        compare("list_variables many", 3, *(partial(f, workloads.path("many")) for f in listers))
-    if "window" in wanted:
-        window(workloads.path("rows"))
-    if "ls" in wanted:
-        command_line(workloads.path("dense"))
-    if "scaling" in wanted:
-        scaling()
-
-
 if __name__ == "__main__":
-    main(sys.argv[1:] or [*SPEEDUPS, "list", "window", "ls", "scaling"])
+    parts = (repeated_loads, first_loads, against_bare_reads, listing, window, scaling)
+    by_name = {part.__name__: part for part in parts}
+    for name in sys.argv[1:] or by_name:
+        by_name[name]()

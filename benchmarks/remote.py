@@ -16,7 +16,7 @@ import fsspec
 import numpy as np
 
 import tfckpt
-from harness import FOLDER, best_seconds, record
+from harness import FOLDER, best_seconds, record, record_speed
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 from support.mocks.s3 import S3
@@ -68,9 +68,9 @@ def measure(label: str, prefix: str, options: dict) -> None:
         rounds=3,
     )
     [one_by_one] = best_seconds(partial(fetch, TENSOR_BYTES, 1), rounds=1)
-    work, note = f"load 1,000 tensors over {label} at 20 ms", f"{ours:.2f} s"
-    record(work, ours / min(downloads), "x the best concurrent download", at_most=1.5, note=note)
-    record(f"{work}, joined", one_by_one / ours, "x a request per tensor", at_least=10, note=note)
+    work = f"load 1,000 tensors over {label} at 20 ms"
+    record_speed(work, ours, min(downloads), "the best concurrent download", at_least=1 / 1.5)
+    record_speed(f"{work}, joined", ours, one_by_one, "a request per tensor", at_least=10)
 
 
 def measure_interrupt(prefix: Path) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 import tfckpt
 import workloads
-from harness import FOLDER, best_seconds, peak_megabytes, record
+from harness import FOLDER, best_seconds, peak_megabytes, record, record_speed
 
 SCRATCH = FOLDER / "scratch"
 TARGETS = ("out.h5", "out.npz", "out.safetensors", "out")
@@ -57,10 +57,7 @@ def against_save_v2(workload: str, at_least: float) -> None:
         lambda: tfckpt.save(path, values, sync=False),
         lambda: tf.raw_ops.SaveV2(prefix=path, **ready),
     )
-    note = f"{ours:.2f} s against {theirs:.2f} s"
-    record(
-        f"save {workload}, unsynced", theirs / ours, "x TensorFlow", at_least=at_least, note=note
-    )
+    record_speed(f"save {workload}, unsynced", ours, theirs, "TensorFlow", at_least=at_least)
 
 
 def against_bare_write() -> None:
@@ -68,7 +65,7 @@ def against_bare_write() -> None:
     ours, bare = best_from_clean(
         lambda: tfckpt.save(SCRATCH / "out", values), lambda: bare_write(values)
     )
-    record("save dense, bare write", ours / bare, "x the time", at_most=1.15, note=f"{bare:.2f} s")
+    record_speed("save dense, synced", ours, bare, "a bare write", at_least=1 / 1.15)
 
 
 def memory(workload: str) -> None:
