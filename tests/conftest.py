@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
+from click.testing import _NamedTextIOWrapper
 from hypothesis import settings
 
 from support.checkpoints import CORPUS
@@ -82,3 +83,12 @@ def pytest_sessionfinish(session):
     unexcused = [report for report in skipped if NO_CORPUS not in str(report.longrepr)]
     if session.config.getoption("--no-skips") and unexcused:
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+@pytest.fixture
+def terminal(cli, monkeypatch):
+    """Run a command, and give the lines that it shows at 80 columns."""
+    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.setenv("NO_COLOR", "1")
+    monkeypatch.setattr(_NamedTextIOWrapper, "isatty", lambda stream: stream.name == "<stdout>")
+    return lambda *words: cli(*words).stdout.splitlines()

@@ -1,19 +1,20 @@
-"""The manual's examples run, and it mentions everything that is public."""
+"""The manual's examples run and print what it shows, and its references are current."""
 
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import click
 import pytest
 
-import tfckpt
 from tfckpt_cli.main import main
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-MANUAL = "\n".join(page.read_text("utf-8") for page in PAGES)
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
+GUIDES = "\n".join(page.read_text("utf-8") for page in ROOT.glob("docs/guides/*.md"))
 COMMANDS = main.list_commands(click.Context(main))
 # An example that imports one of these needs the extra that brings it.
 OPTIONAL = {
@@ -58,17 +59,24 @@ def test_a_pages_examples_run(page, scratch, cli):
             assert result.exit_code == line.endswith("# exits 1"), f"{line}\n{result.output}"
 
 
+@pytest.mark.parametrize("page", ["README.md", "docs/index.md"])
+def test_the_output_shown_is_what_a_terminal_gets(page, scratch, terminal):
+    sessions = re.findall(r"^```console\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.S | re.M)
+    calls = re.findall(r"^\$ tfckpt (.*)\n((?:[^$].*\n)*)", "".join(sessions), re.MULTILINE)
+    assert calls
+    for line, shown in calls:
+        assert terminal(*shlex.split(line)) == shown.splitlines()
+
+
 @pytest.mark.parametrize("name", COMMANDS)
-def test_a_command_has_examples_and_a_place_in_the_manual(name):
-    command = main.get_command(click.Context(main), name)
-    assert f"tfckpt {name} " in command.help
-    assert f"tfckpt {name}" in MANUAL
-    options = [option for option in command.params if isinstance(option, click.Option)]
-    flags = [max(option.opts + option.secondary_opts, key=len) for option in options]
-    assert [flag for flag in flags if flag not in MANUAL] == []
+def test_a_command_has_examples_and_a_place_in_a_guide(name):
+    assert f"tfckpt {name} " in main.get_command(click.Context(main), name).help
+    assert f"tfckpt {name}" in GUIDES
 
 
-@pytest.mark.parametrize("name", tfckpt.__all__)
-def test_a_public_name_is_documented(name):
-    assert getattr(tfckpt, name).__doc__
-    assert re.search(rf"[`.]{name}\b", MANUAL)
+def test_the_references_are_current():
+    require_imports("import distributed")
+    # A fresh process has none of the ops that other tests register.
+    check = [sys.executable, ROOT / "docs/write_references.py", "--check"]
+    done = subprocess.run(check, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

@@ -7,7 +7,6 @@ with `np`, `tfckpt`, `eager` and `ops` imported.
 import ast
 import dataclasses
 import doctest
-import functools
 import importlib.util
 import inspect
 import re
@@ -22,6 +21,7 @@ import pytest
 import tfckpt
 from tfckpt import eager
 from tfckpt.eager import ops
+from write_references import is_ours, members, public_names
 
 ROOT = Path(__file__).resolve().parents[1]
 PACKAGES = ("tfckpt", "tfckpt.eager", "tfckpt.eager.ops")
@@ -30,41 +30,8 @@ if importlib.util.find_spec("distributed"):  # The plain suite runs without Dask
 PATH_PARAMETERS = {"path", "source", "src", "dst"}
 
 
-def public_names():
-    for package in map(importlib.import_module, PACKAGES):
-        for name in package.__all__:
-            value = getattr(package, name)
-            # The rest are subpackages, and aliases of types, which cannot have a docstring.
-            if inspect.isfunction(value) or inspect.isclass(value):
-                yield f"{package.__name__}.{name}", value
-
-
-PUBLIC = dict(public_names())
+PUBLIC = {name: value for package in PACKAGES for name, value in public_names(package)}
 every_name = pytest.mark.parametrize("value", PUBLIC.values(), ids=PUBLIC)
-
-
-def is_ours(value):
-    return getattr(value, "__module__", "").startswith("tfckpt")
-
-
-def members(cls):
-    """The public methods and properties that we wrote, as (name, function, is a property).
-
-    One whose docstring begins with "Internal:" is shared among tfckpt's modules, and not for users.
-    """
-    for name in dir(cls):
-        if name.startswith("_") and name != "__call__":
-            continue
-        member = inspect.getattr_static(cls, name)
-        function = getattr(member, "__func__", member)
-        if (function.__doc__ or "").startswith("Internal:"):
-            continue
-        if isinstance(member, property):
-            yield name, member.fget, True
-        elif isinstance(member, functools.cached_property):
-            yield name, member.func, True
-        elif inspect.isfunction(function) and is_ours(function):
-            yield name, function, False
 
 
 def functions_of(value):

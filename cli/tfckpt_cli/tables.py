@@ -44,6 +44,7 @@ def print_table(
     if not on_terminal():
         return write_lines(map("\t".join, cells))
     columns = [list(column) for column in zip(header, *cells, strict=True)]
+    columns = [column for column in columns if column[0] not in spare or any(column[1:])]
     is_wide = click.get_current_context().meta.get("wide")
     shown, is_cut = (columns, False) if is_wide else _fitted(columns, spare)
     widths = [min(_width(column), _MOST_PADDED) for column in shown]
@@ -56,7 +57,7 @@ def print_table(
     write_lines([styled(_GAP.join(titles).rstrip(), bold=True)])
     write_lines(_GAP.join([styled(first, fg="cyan"), *rest]).rstrip() for first, *rest in lines)
     kept = [column[0] for column in shown]
-    hidden = [title for title in header if title not in kept]
+    hidden = [column[0] for column in columns if column[0] not in kept]
     if is_cut:
         hidden.insert(0, "what is cut short")
     if hidden:

@@ -50,7 +50,7 @@ class UnsupportedError(CheckpointError):
 
 
 class LimitError(UnsupportedError):
-    """Input past one of the limits in docs/limits.md."""
+    """Input past one of the limits in docs/reference/limits.md."""
 
 
 class InvalidArgumentError(CheckpointError, ValueError):

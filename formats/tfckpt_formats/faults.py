@@ -23,7 +23,7 @@ class Fault:
 
     Attributes:
         kind: A stable word for programs: "truncated", "zeros", "checksum", "other-step", "missing",
-            "index" or another of those in docs/diagnosing.md.
+            "index" or another of those in docs/guides/diagnosing.md.
         file: The file that is at fault.
         cause: What happened to it, in words.
         tensors: The names of the tensors that it hits, as far as they are known.

@@ -1,4 +1,4 @@
-"""What a file may claim. Each limit is far above real use; docs/limits.md lists them."""
+"""What a file may claim. Each limit is far above real use; docs/reference/limits.md lists them."""
 
 from tfckpt_formats.errors import LimitError
 

@@ -71,7 +71,7 @@ def port(
             file that `convert` can write. A `.keras` gets the whole model, from a Keras `.h5`,
             `.keras` or SavedModel. With None, nothing is written and the weights are returned.
         to: "transformers", "torch" or "keras3". With None, `like` or `rules` say what to do.
-        rules: A TOML file of your own rules, which go first; docs/porting-rules.md has their form.
+        rules: A TOML file of your own rules, which go first. See docs/reference/porting-rules.md.
         like: A template to fill: a checkpoint that the new model saved, in any format, or a
             mapping such as `module.state_dict()`. The result has its names, dtypes and partitions.
         keep: A glob, or several, of the template's tensors that stay as they are.

@@ -1,4 +1,4 @@
-"""Reading a rules file. docs/porting-rules.md describes the format."""
+"""Reading a rules file. docs/reference/porting-rules.md describes the format."""
 
 import re
 import tomllib

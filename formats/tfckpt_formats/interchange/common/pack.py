@@ -4,7 +4,7 @@
      "arrays":  {KEY: {"name": ..., "stored": [dtype, shape], "dtype": ..., "slices": ...}},
      "strings": {NAME: {"base64": ..., "place": [shard, rank]}}}
 
-docs/formats.md describes each field. An array that needs none has no entry.
+docs/reference/formats.md describes each field. An array that needs none has no entry.
 """
 
 import base64
