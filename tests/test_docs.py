@@ -43,7 +43,7 @@ def require_imports(code):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_pages_examples_run(page, scratch, cli):
     text = page.read_text("utf-8")
-    for target in re.findall(r"\]\((?!\w+:)([^)#]+)", text):
+    for target in re.findall(r"\]\((?!\w+:)([^)#]+)", re.sub(r"(?s)```.*?```", "", text)):
         assert (page.parent / target).exists(), target
     namespace = {"__name__": "example"}
     for language, code in re.findall(r"^```(python|sh)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):

@@ -23,7 +23,9 @@ def print_faults(faults: Iterable[Fault], *, briefly: bool = False) -> None:
         say(f"{fault.file}: {fault.kind}", fg="red", bold=True)
         say(f"  {fault.cause[:1].upper()}{fault.cause[1:]}.", wrap=True)
         if fault.match or not briefly:
-            say(f"  What to do: {fault.remedy}.")
+            say(
+                f"  What to do: {fault.remedy}.", wrap=not fault.match
+            )  # A match is a path to copy.
         if fault.tensors and not briefly:
             _print_hit(fault.tensors)
         say()

@@ -31,6 +31,8 @@ def read_input(name: str, text: str, storage_options: StorageOptions, flag: str 
     try:
         with tfckpt.load_checkpoint(path, storage_options=storage_options) as reader:
             return reader.get_tensor(next(iter(reader)) if len(reader) == 1 and not keyed else key)
+    except tfckpt.MissingTensorError as error:
+        raise type(error)(f"{flag} {name}: {error} Choose one with '{name}={path}[KEY]'.") from None
     except FileNotFoundError as error:
         hint = f"{flag} {name}: {error} To give text, quote it as JSON: '{name}=[\"some text\"]'."
         raise type(error)(hint) from None

@@ -28,6 +28,10 @@ def on_terminal() -> bool:
     return sys.stdout.isatty()
 
 
+def array_width() -> int:
+    return shutil.get_terminal_size().columns if on_terminal() else 100
+
+
 def styled(text: str, **style: Any) -> str:
     in_colour = on_terminal() and not os.environ.get("NO_COLOR") and _takes_colour_codes()
     return click.style(text, **style) if in_colour else text

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import textwrap
 from collections.abc import Collection, Iterable, Sequence
 
 import click
@@ -16,6 +17,7 @@ _MOST_PADDED = 72  # One long name should not push every other row off the scree
 _MOST_SCOPES = 32
 # The columns that can be shortened.
 _NAMES = ("name", "key", "variable", "source", "target", "tensor", "node", "layer", "inputs")
+_SENTENCES = ("detail", "change")  # As the last column, these go on in the next line.
 _TEXTS = ("scope", "detail", "change", "settings", "values", "damaged", "support", "quantization")
 
 
@@ -89,11 +91,22 @@ def _fitted(columns: list[list[str]], spare: Sequence[str]) -> tuple[list[list[s
         if not fits(room if is_idle[title] else _ROOMY):
             columns = [column for column in columns if column[0] != title]
     limits = widths(next((most for most in range(room, _LEAST, -1) if fits(most)), _LEAST))
+    if columns[-1][0] in _SENTENCES:
+        columns = _with_last_wrapped(columns, limits[-1])
     cut = [
         [_shortened(cell, limit, column[0] in _NAMES) for cell in column]
         for column, limit in zip(columns, limits, strict=True)
     ]
     return cut, cut != columns
+
+
+def _with_last_wrapped(columns: list[list[str]], width: int) -> list[list[str]]:
+    rows = []
+    for *cells, sentence in zip(*columns, strict=True):
+        for line in textwrap.wrap(sentence, width, break_on_hyphens=False) or [""]:
+            rows.append([*cells, line])
+            cells = [""] * len(cells)
+    return [list(column) for column in zip(*rows, strict=True)]
 
 
 def _shortened(text: str, room: int, is_name: bool) -> str:

@@ -82,6 +82,7 @@ class CheckpointWarning(UserWarning):
 
     It names what the new file does not keep, such as metadata, and comes before anything is
     written. So `warnings.simplefilter("error", tfckpt.CheckpointWarning)` refuses any such loss.
+    It also says when a folder's state file led to an older step than the folder's last.
 
     Example:
         >>> import warnings

@@ -179,3 +179,8 @@ def test_progress_counts_the_bytes_once(samples, tmp_path, function):
     getattr(tfckpt, function)(samples / "v2", *output, progress=lambda *pair: calls.append(pair))
     size = sum(each.nbytes for each in tfckpt.load(samples / "v2").values())
     assert calls[-1] == (size, size)
+
+
+def test_a_sentence_goes_on_in_the_next_line(terminal, run):
+    lines = terminal("convert", run, "new", "--rename", "^bert=renamed", "--dry-run")
+    assert LONG.format(10).replace("bert", "renamed") in re.sub(r"\s", "", "".join(lines))

@@ -151,7 +151,10 @@ def salvage(
         rescue = _Rescue(examination, spare.tensors, keep_slices)
         rescue.run()
         if faults and not rescue.kept.keys() - {OBJECT_GRAPH_KEY}:
-            raise DataLossError(f"nothing can be salvaged, so nothing was written. {faults[0]}")
+            raise DataLossError(
+                f"nothing can be salvaged, so nothing was written. {faults[0].file}: "
+                f"{faults[0].cause}. `tfckpt verify` tells whether a neighbouring file can mend it."
+            )
         result = source.holding(rescue.kept.values())
         result.extras = tuple(map(_if_sound, result.extras))
         result = destination.completed(with_true_graph(result))
@@ -243,6 +246,10 @@ class _Rescue:
 
     def notes(self, result: Checkpoint) -> list[str]:
         notes = []
+        if self.filled and not self.parts and self.filled == self.kept.keys():
+            notes.append(
+                "Nothing of the damaged checkpoint was sound: all values are the older ones."
+            )
         if OBJECT_GRAPH_KEY in self.lost:
             is_rebuilt = OBJECT_GRAPH_KEY in result.tensors
             sequel = "A new one was built from the keys" if is_rebuilt else "Only the keys are left"

@@ -1,7 +1,7 @@
 """Choosing tensors by glob, and calling them by the names that people know."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from fnmatch import translate
 from functools import cached_property
@@ -146,6 +146,11 @@ def names_for(checkpoint: Checkpoint, keys: Iterable[str], names: Names) -> dict
     known = variable_names(checkpoint) if names == "variable" else {}
     renames = {key: known.get(key, key) for key in keys}
     if known:
+        # Keras gives all metrics the same variable names, and all states of RNNs too.
+        uses = Counter(renames.values())
+        for key in renames:
+            if uses[renames[key]] > 1 and "keras_api" in key.split("/"):
+                renames[key] = key
         require_distinct(checkpoint, renames, "Use the keys as names, or exclude all but one.")
     return renames
 

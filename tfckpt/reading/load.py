@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tfckpt.names.globs import Globs, Names, listed, matcher, names_for, selected
+from tfckpt.names.optimizer_state import optimizer_keys
 from tfckpt.reading.given_arrays import read_into
 from tfckpt.reading.source import Source, opened
 from tfckpt.support.arguments import by_name
@@ -20,6 +21,7 @@ def load(
     *,
     include: Globs = None,
     exclude: Globs = None,
+    strip_optimizer: bool = False,
     names: Names = "key",
     mmap: bool = False,
     out: Mapping[str, Any] | None = None,
@@ -34,6 +36,7 @@ def load(
     Args:
         path: A checkpoint's prefix, file, folder or URL; a reader; or arrays by name.
         include, exclude: A glob or several, held against keys and variable names. `*` crosses `/`.
+        strip_optimizer: Leave out optimizer state, unless `out` names it.
         names: "key" for the stored keys, or "variable" for the variables' own names.
         mmap: Give read-only arrays: views of the file, wherever it holds them in one piece.
         out: Arrays or CPU torch tensors to fill, by key or variable name, each of its tensor's
@@ -56,14 +59,15 @@ def load(
         >>> weights["embedding"].shape
         (100, 16)
     """
+    choice = include, exclude, names, strip_optimizer
     with opened(
         path, verify=verify, dequantize=dequantize, storage_options=storage_options
     ) as source:
         if out is None:
-            given, tensors = {}, loadable(source, include, exclude, names)
+            given, tensors = {}, loadable(source, *choice)
         else:
             given = _without(by_name("out", out, "{'dense/kernel': array}"), exclude)
-            added = loadable(source, include, exclude, names) if listed(include) else {}
+            added = loadable(source, *choice) if listed(include) else {}
             tensors = {name: tensor for name, tensor in added.items() if name not in given}
             read_into(source, given)
         values = dict(zip(tensors, read_all(tensors.values(), mmap=mmap), strict=True))
@@ -81,7 +85,11 @@ def _without(arrays: dict[str, Any], exclude: Globs) -> dict[str, Any]:
 
 
 def loadable(
-    checkpoint: Checkpoint, include: Globs, exclude: Globs, names: Names
+    checkpoint: Checkpoint,
+    include: Globs,
+    exclude: Globs,
+    names: Names,
+    strip_optimizer: bool = False,
 ) -> dict[str, StoredTensor]:
     """The tensors that `load` gives, under the names that it gives them."""
     named = listed(include)
@@ -90,6 +98,8 @@ def loadable(
         for tensor in selected(checkpoint, named, exclude)
         if (tensor.dtype.is_numpy_compatible and not is_bookkeeping(tensor)) or tensor.name in named
     }
+    for key in optimizer_keys(checkpoint) if strip_optimizer else ():
+        tensors.pop(key, None)
     if names == "key":
         return tensors
     return {name: tensors[key] for key, name in names_for(checkpoint, tensors, names).items()}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypeAlias, TypeGuard
@@ -12,6 +13,8 @@ from tfckpt.support.arguments import require_kind
 from tfckpt_formats.core.checkpoint import Checkpoint
 from tfckpt_formats.core.quantized import dequantized
 from tfckpt_formats.discovery.locate import locate
+from tfckpt_formats.discovery.state_notes import notes_on_later_steps
+from tfckpt_formats.errors import CheckpointWarning
 from tfckpt_formats.storage import PathLike, StorageOptions, location_of
 
 # A path, a reader (the result of an edit is one), or a mapping of names to values.
@@ -41,7 +44,11 @@ def checkpoint_of(
         from tfckpt.reading.from_arrays import checkpoint_of_values  # It needs NumPy.
 
         return checkpoint_of_values(source)
-    return locate(location_of(source, storage_options)).open_sound(verify=verify)
+    location = location_of(source, storage_options)
+    found = locate(location)
+    for note in notes_on_later_steps(location, found) if location.is_local else ():
+        warnings.warn(note, CheckpointWarning, stacklevel=2)
+    return found.open_sound(verify=verify)
 
 
 @contextmanager

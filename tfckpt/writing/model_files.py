@@ -54,7 +54,7 @@ class ModelFiles:
             self._lost.append(f"the graph in {source.meta}")
         elif changed := unrestorable(source.tensors, self._checkpoint):
             self._lost.append(
-                f"the graph in {source.meta}, which needs {some_of(changed, 3)} as before"
+                f"the graph in {source.meta}, which cannot restore the edited {some_of(changed, 3)}"
             )
         elif self._new_meta.is_file() and not self._format.writer().occupied(self._target):
             self._lost.append(f"the graph in {source.meta}, since {self._new_meta} exists")

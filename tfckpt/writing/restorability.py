@@ -28,7 +28,7 @@ def require_saved_model_loads(destination: Destination, new: Checkpoint) -> None
         return
     broken = unrestorable_at(destination.target, new)
     if broken or not destination.format.is_bundle:
-        cause = f"{some_of(broken)} as before" if broken else "its variables in the V2 format"
+        cause = f"{some_of(broken)} unchanged" if broken else "its variables in the V2 format"
         raise InvalidArgumentError(
             f"{folder}: this edit would break the SavedModel, whose graph needs {cause}. "
             "Write the result to another path."

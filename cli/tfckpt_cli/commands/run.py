@@ -8,7 +8,7 @@ import tfckpt
 from tfckpt_cli import help_pages
 from tfckpt_cli.models import inference_option, model_options, open_model, usual_signature
 from tfckpt_cli.options import PATH, force_option, pairs
-from tfckpt_cli.output import count_of, note, print_json, say
+from tfckpt_cli.output import array_width, count_of, note, print_json, say
 from tfckpt_formats.discovery.own_source import require_model_survives
 from tfckpt_formats.errors import some_of
 from tfckpt_formats.storage import location_of
@@ -103,6 +103,6 @@ def command(
         return print_json(found | {"written": written, "notes": notes})
     for name, tensor in tensors.items():
         say(f"{name}  {tensor.dtype} {list(tensor.shape)}", bold=True)
-        for line in () if written else np.array2string(arrays[name], 100).splitlines():
+        for line in () if written else np.array2string(arrays[name], array_width()).splitlines():
             say(line)
     return say(f"Wrote {written}: {count_of(len(arrays), 'tensor')}") if written else None

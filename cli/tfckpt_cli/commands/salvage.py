@@ -18,7 +18,7 @@ from tfckpt_cli.options import (
     storage_option,
     sync_option,
 )
-from tfckpt_cli.output import FINDING, count_of, print_json, progress_bar, say
+from tfckpt_cli.output import FINDING, count_of, on_terminal, print_json, progress_bar, say
 from tfckpt_cli.tables import print_table, wide_option
 
 
@@ -60,7 +60,8 @@ def command(src: str, dst: str, as_json: bool, **options: Any) -> None:
 
 def _print_account(result: Salvage, older: str | None, dry_run: bool) -> None:
     print_faults(result.faults, briefly=True)
-    fates = [(name, f"filled from {older}") for name in result.filled]
+    origin = "" if on_terminal() else f" from {older}"  # The names need the room.
+    fates = [(name, f"filled{origin}") for name in result.filled]
     fates += [(name, "lost") for name in result.lost]
     if fates:
         rows = ((name, fate, " ".join(result.parts.get(name, ["whole"]))) for name, fate in fates)

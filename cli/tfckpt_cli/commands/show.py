@@ -2,7 +2,6 @@
 
 import ast
 import math
-import shutil
 import sys
 from itertools import takewhile
 from typing import Any
@@ -24,7 +23,7 @@ from tfckpt_cli.options import (
     storage_option,
     sync_option,
 )
-from tfckpt_cli.output import in_reading_order, on_terminal, print_json, say
+from tfckpt_cli.output import array_width, in_reading_order, print_json, say
 from tfckpt_cli.quantized import described, note_if_as_stored
 from tfckpt_cli.writing import write_and_report
 
@@ -130,8 +129,7 @@ def _as_json(tensor: StoredTensor, value: Any) -> dict[str, Any]:
 def _print(tensor: StoredTensor, value: Any, shape: tuple[int, ...], threshold: int) -> None:
     part = "" if shape == tensor.shape else f", showing {list(shape)}"
     say(f"{tensor.name}  {tensor.dtype} {list(tensor.shape)}{part}", bold=True)
-    width = shutil.get_terminal_size().columns if on_terminal() else 100
-    with np.printoptions(threshold=threshold, linewidth=width):
+    with np.printoptions(threshold=threshold, linewidth=array_width()):
         text = str(value)
         if found := tensor.quantization:
             say(f"Quantization: {found}")

@@ -12,18 +12,29 @@ from tfckpt_formats.storage import Location
 
 def notes_on_choice(path: Location, chosen: Found) -> list[str]:
     """For a path that left the choice of the step to the state file: its folder, or that file."""
-    state = chosen.location.sibling(STATE_FILE)
-    names_the_choice = path.name.startswith(chosen.stem) and path.kind() != "folder"
-    if not chosen.kind.is_tensorflow or names_the_choice or not state.is_file():
+    if not _state_had_a_say(path, chosen):
         return []
+    state = chosen.location.sibling(STATE_FILE)
     if trouble := _trouble(state, chosen):
         return [f"{state} {trouble}. {_mend(chosen)}"]
-    if later := later_steps(chosen):
-        return [
-            f"{state} names {chosen.stem} as the latest, though {later[-1].stem} is there too. "
-            f"{_mend(later[-1])}"
-        ]
-    return []
+    return notes_on_later_steps(path, chosen)
+
+
+def notes_on_later_steps(path: Location, chosen: Found) -> list[str]:
+    """For a state file that chose a step, and is behind the folder's last one."""
+    if not (_state_had_a_say(path, chosen) and (later := later_steps(chosen))):
+        return []
+    state, last = chosen.location.sibling(STATE_FILE), later[-1]
+    return [
+        f"{state} names {chosen.stem} as the latest, though {last.stem} is there too. {_mend(last)}"
+    ]
+
+
+def _state_had_a_say(path: Location, chosen: Found) -> bool:
+    names_the_choice = path.name.startswith(chosen.stem) and path.kind() != "folder"
+    if not chosen.kind.is_tensorflow or names_the_choice:
+        return False
+    return chosen.location.sibling(STATE_FILE).is_file()
 
 
 def notes_on_write(written: Found) -> list[str]:

@@ -190,3 +190,10 @@ def test_the_command(cli, tmp_path):
     os.remove(prefix + DATA)
     assert "nothing can be salvaged" in cli("salvage", prefix, tmp_path / "c").stderr
     assert not list(tmp_path.glob("c.*"))
+
+
+def test_a_result_of_only_older_values_says_so(tmp_path):
+    older, newer = (tfckpt.save(tmp_path / name, {"w": np.arange(9.0)}) for name in "ab")
+    flip(f"{newer}.data-00000-of-00001", 3)
+    result = tfckpt.salvage(newer, tmp_path / "out/m", older=older)
+    assert "all values are the older ones" in result.notes[0]

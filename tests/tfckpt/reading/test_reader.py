@@ -181,3 +181,28 @@ def test_only_what_is_needed_is_imported(samples, tmp_path, code, unwanted):
     imported = subprocess.check_output(command, text=True).split()
     assert "tfckpt.reading.reader" in imported
     assert set(imported).isdisjoint(unwanted.split())
+
+
+def test_a_state_file_that_is_behind_is_warned_of(tmp_path):
+    for step in (1, 2):
+        tfckpt.save(tmp_path / f"model-{step}", {"step": step})
+    with pytest.warns(tfckpt.CheckpointWarning, match="though model-2 is there too"):
+        assert tfckpt.load(tmp_path)["step"] == 1
+
+
+def test_keras_metrics_keep_their_keys_where_names_collide(tf, tmp_path):
+    weight = tf.Variable([1.0], name="kernel")
+    counts = [tf.train.Checkpoint(count=tf.Variable(n, name="count")) for n in (3.0, 4.0)]
+    root = tf.train.Checkpoint(w=weight, keras_api=tf.train.Checkpoint(metrics=counts))
+    loaded = tfckpt.load(root.write(str(tmp_path / "m")), names="variable")
+    keys = [f"keras_api/metrics/{n}/count/.ATTRIBUTES/VARIABLE_VALUE" for n in (0, 1)]
+    assert {name: value.sum() for name, value in loaded.items()} == {
+        "kernel": 1,
+        keys[0]: 3,
+        keys[1]: 4,
+    }
+
+
+def test_load_strips_the_optimizer(samples):
+    names = tfckpt.load(samples / "v2", include="embedding*", strip_optimizer=True)
+    assert list(names) == ["embedding"]

@@ -97,7 +97,10 @@ class Names:
             hint = suggest(name, self.ops) or " `tfckpt signatures --nodes` lists them."
             raise MissingTensorError(f"the graph has no node {name!r}.{hint}")
         if found[1:]:
-            raise InvalidArgumentError(f"{name!r} is ambiguous. Choose from {some_of(found)}.")
+            ends = found
+            while len({end.partition("/")[0] for end in ends}) == 1 and all("/" in e for e in ends):
+                ends = [end.partition("/")[2] for end in ends]  # A scope that all have.
+            raise InvalidArgumentError(f"{name!r} is ambiguous. Choose from {some_of(ends)}.")
         return found[0]
 
     def has_value(self, ref: Ref) -> bool:

@@ -209,8 +209,12 @@ def register_op(
         OpError: The signature is malformed, or the name is taken.
 
     Example:
-        >>> @eager.register_op("Times(x: T) -> y: T", T="float", shape=lambda x: x.shape,
-        ...                    grad=lambda call, g: g * call.attrs["by"])
+        >>> @eager.register_op(
+        ...     "Times(x: T) -> y: T",
+        ...     T="float",
+        ...     shape=lambda x: x.shape,
+        ...     grad=lambda call, g: g * call.attrs["by"],
+        ... )
         ... def times(x, *, by: float = 2.0):
         ...     return x * by
         >>> eager.execute("Times", 2.0, by=3.0)
