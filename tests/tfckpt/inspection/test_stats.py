@@ -108,7 +108,7 @@ def test_the_first_bad_step_of_each_tensor(run):
         *[(5, 0, False), (10, 0, True), (20, 1, False), (100, 2, False)]
     ]
     onsets = [(each.name, each.step, each.last_good) for each in history.tensors]
-    assert onsets == [("a", 20, f"{run}/model-5"), ("b", 100, f"{run}/model-20")]
+    assert onsets == [("a", 20, str(run / "model-5")), ("b", 100, str(run / "model-20"))]
 
 
 def test_steps_of_other_formats(tmp_path):
@@ -124,7 +124,7 @@ def test_the_command(cli, run):
     assert [(each["nan"], each["inf"]) for each in printed["tensors"]] == [(1, 0), (0, 1), (0, 0)]
     result = cli("stats", run, "--all-steps", "--check")
     assert (result.exit_code, result.stdout.split("\t")[:2]) == (1, ["a", "20"])
-    assert f"last good checkpoint is {run}/model-10" in result.stdout
+    assert f"last good checkpoint is {run / 'model-10'}" in result.stdout
 
 
 @pytest.fixture
