@@ -6,7 +6,7 @@ from hypothesis import given, settings, strategies as st
 from hypothesis.extra import numpy as arrays
 
 import tfckpt
-from support.checkpoints import content, flip, tf_save
+from support.checkpoints import assert_same, content, flip, tf_save
 from tfckpt_formats.storage import File
 from tfckpt_formats.storage.local import _LocalFile
 
@@ -105,3 +105,13 @@ def test_a_slice_is_decoded_once_for_all_its_windows(tmp_path, monkeypatch, valu
     assert len(decoded) == 1
     stored[0]  # It was let go with its last row.
     assert len(decoded) == 2
+
+
+def test_small_tensors_are_read_without_what_lies_between_them(tf, tmp_path, bytes_read):
+    biases = {f"layer{n}/bias": np.full(4, n, np.float32) for n in range(100)}
+    kernels = {f"layer{n}/kernel": np.ones(10_000, np.float32) for n in range(100)}
+    path = tf_save(tf, tmp_path / "model", dict(sorted((biases | kernels).items())))
+    loaded = tfckpt.load(path, include="*/bias")
+    assert_same(loaded, biases)
+    assert all(value.flags.writeable for value in loaded.values())
+    assert sum(bytes_read) < 40_000

@@ -75,7 +75,11 @@ def _read_alike(
 def _gather(file: File, offsets: Array, size: int) -> Array:
     """A row of bytes for each of some offsets, which are in order."""
     first = int(offsets[0])
-    stretch = np.empty(int(offsets[-1]) + size - first, np.uint8)
+    span = int(offsets[-1]) + size - first
+    if span > len(offsets) * (size + file.gap_bytes):  # As with biases between their kernels.
+        pieces = file.read_spans(offsets.tolist(), [size] * len(offsets))
+        return np.frombuffer(bytearray().join(pieces), np.uint8).reshape(-1, size)
+    stretch = np.empty(span, np.uint8)
     file.read_into(stretch.data, first)
     rows: Array = np.lib.stride_tricks.sliding_window_view(stretch, size)[offsets - first]
     return rows
