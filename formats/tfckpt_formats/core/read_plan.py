@@ -25,6 +25,8 @@ else:
 
 PART_BYTES = 8 << 20  # A large tensor is shared among threads in parts of this size.
 _THREADED_BYTES = 1 << 20  # Below this, starting threads costs more than it saves.
+# Some wait for the disk while others checksum. On two cores, a cold load takes a tenth less.
+_FEWEST_READERS = 4
 
 
 class Range:
@@ -61,7 +63,7 @@ class ReadPlan:
             jobs += [partial(_read, file, batch) for batch in _batches(file, ranges)]
             threads, total = max(threads, file.concurrency or 1), total + wanted
         if total >= _THREADED_BYTES or len(self.jobs) > 1:
-            threads = max(threads, thread_count())
+            threads = max(threads, thread_count(), 0 if self.jobs else _FEWEST_READERS)
         run_jobs(jobs, threads)
         for step in self.afterwards:
             step()
