@@ -19,7 +19,7 @@ import model_runners
 import models
 
 SCRATCH = harness.FOLDER / "scratch" / "export"
-REAL = ["sm1-cifar-cnn", "sm2-bert-attention", "sm2-dtln-lstm-two-shards", "sm2-kws-ds-cnn"]
+REAL = ["sm1-cifar-cnn", "sm2-bert-attention", "sm2-kws-ds-cnn"]
 LSTM = models.CORPUS / "tf1-lstm-sentiment"
 
 
@@ -33,7 +33,9 @@ def seconds_of(*words, rounds):
 def call_of(path, feeds):
     session = onnxruntime.InferenceSession(path)
     names = sorted(each.name for each in session.get_outputs())
-    return partial(session.run, names, feeds)
+    # tf2onnx names an input after its tensor, which can differ in case from the signature's key.
+    inputs = {each.name.lower(): each.name for each in session.get_inputs()}
+    return partial(session.run, names, {inputs[key.lower()]: feeds[key] for key in feeds})
 
 
 def files():

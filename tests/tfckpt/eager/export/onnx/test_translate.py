@@ -92,6 +92,27 @@ def test_a_sequence_is_transposed_once_each_way(tf):
     assert ops_in(translation).count("Transpose") == 2
 
 
+@pytest.mark.parametrize("is_first", [True, False])
+@pytest.mark.parametrize(
+    ("amounts", "options", "pad_nodes"),
+    [
+        ([[0, 0], [0, 1], [1, 0], [0, 0]], {}, 0),
+        ([[0, 0], [2, 0], [0, 1], [0, 0]], {}, 1),  # Some windows would hold nothing but zeros.
+        ([[0, 0], [0, 1], [1, 0], [1, 0]], {}, 1),
+        ([[1, 0], [0, 1], [1, 0], [0, 0]], {}, 1),
+        ([[0, 0], [0, 1], [1, 0], [0, 0]], {"constant_values": 2.0}, 1),
+        ([[0, 0], [0, 1], [1, 0], [0, 0]], {"mode": "REFLECT"}, 1),
+    ],
+)
+def test_a_convolution_takes_over_margins_of_zeros(tf, is_first, amounts, options, pad_nodes):
+    def build(x):
+        x = x if is_first else tf.nn.conv2d(x, floats(1, 1, 4, 4), 1, "SAME")
+        x = tf.pad(x, amounts, **options)
+        return tf.nn.conv2d(x, floats(3, 3, x.shape[3], 8) / 4, 1, "SAME")
+
+    assert ops_in(translated_graph(tf, build, *IMAGES)).count("Pad") == pad_nodes
+
+
 def test_state_is_an_optional_input_and_an_output():
     text = placeholder("x") + variable("sum", 2, 2) + node("y", "AssignAdd", "sum", "x", T=FLOAT)
     model = graphs.loaded(text, checkpoint={"sum": np.ones((2, 2), "f4")})

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tfckpt.eager.core.tensor import Tensor
+from tfckpt.eager.core.tensor import Tensor, static_value, unwrap
 from tfckpt.eager.export.onnx.converters.table import converts
 from tfckpt.eager.export.onnx.known_sizes import sizes_in
 from tfckpt.eager.export.onnx.layouts import channels_first, in_format, node, transposed
@@ -27,7 +27,7 @@ from tfckpt.eager.export.onnx.shorthand import (
     size_of,
     take,
 )
-from tfckpt.eager.export.onnx.symbols import is_constant
+from tfckpt.eager.export.onnx.symbols import Symbol, is_constant
 from tfckpt.eager.ops.common.derivatives import run
 from tfckpt.eager.ops.nn.windowing import Layout
 
@@ -81,6 +81,29 @@ def _padded(layout: Layout, x: Tensor, window: Sequence[int], value: Any) -> Ten
     return run("PadV2", x, amounts, like(value, x))
 
 
+def _margins_taken_over(x: Tensor, pads: Sequence[int], spans: list[int]) -> tuple[Tensor, Any]:
+    """An image without the zeros that a Pad node put around it, and `pads` with those added.
+
+    onnxruntime leaves its own layout for a Pad node, which costs MobileNetV2 a quarter of its time.
+    """
+    rank = len(spans) + 2
+    source, order = (x.moved if isinstance(x, Symbol) else None) or (x, range(rank))
+    pad = source.node if isinstance(source, Symbol) else None
+    if pad is None or pad.op != "Pad" or pad.attrs.get("mode") != "constant" or not pad.inputs[3:]:
+        return x, pads
+    image, amounts, value, axes = pad.inputs
+    assert image is not None and amounts is not None and axes is not None
+    if not is_constant(amounts) or not (value is None or static_value(value) == 0):
+        return x, pads
+    sides = np.zeros((2, rank), int)
+    sides[:, unwrap(axes)] = unwrap(amounts).reshape(2, -1)
+    sides = sides[:, order]
+    together = sides[:, 2:] + np.reshape(pads, (2, -1))
+    if sides[:, :2].any() or (together >= spans).any():
+        return x, pads
+    return transposed(image, order), together.ravel().tolist()
+
+
 def _window_of(kernel: Tensor, layout: Layout) -> list[int]:
     return [size_of(kernel, axis, "the kernel's size") for axis in range(len(layout.strides))]
 
@@ -104,6 +127,8 @@ def _convolve(x: Tensor, kernel: Tensor, groups: int | None = None, /, **attrs: 
         groups = channels // size_of(kernel, -2, "the kernel's depth") if channels else 1
     if (padding := _padding(layout, x, window)) is None:
         x, padding = _padded(layout, x, window, 0), {}
+    elif "pads" in padding:
+        x, padding["pads"] = _margins_taken_over(x, padding["pads"], _spans(layout, window))
     steps = {"strides": layout.strides, "dilations": layout.dilations, "kernel_shape": window}
     result = node("Conv", x, _weights(kernel, len(data_format)), group=groups, **steps, **padding)
     return in_format(result, data_format)
