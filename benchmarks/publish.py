@@ -17,12 +17,13 @@ HEADLINES = {
     "load dense into existing arrays": "Load *dense* into existing arrays",
     "load dense, cold cache": "The same from a cold cache",
     "1,000 rows": "Open *rows*, and read 1,000 of them",
+    "10,000 ids": "Look up 10,000 random ids in *rows*, open and checked",
     "save dense, unsynced": "Save *dense*, without syncing",
     "save many to HDF5": "Save *many* to HDF5, without syncing",
     "diff dense": "`diff` of *dense* and a copy",
     "load 1,000 tensors over S3 at 20 ms": "Load 1,000 tensors from S3, at 20 ms a request",
     "start to first output": "Start a process, and get a model's first output",
-    "repeated calls": "Call that model again",
+    "repeated calls": "Call a loaded model again",
     "export ResNet50, unchecked": "Export ResNet50 to ONNX with `--no-check`, the whole process",
 }
 
@@ -31,7 +32,7 @@ def row(title: str, figure: dict) -> str:
     speed, target = figure["value"], figure["at_least"]
     peer = figure["unit"].removeprefix("x as fast as ")
     verdict = "" if speed >= target else ", **missed**"
-    return f"| {title} | {peer} | {speed:.3g}x | {target:.2g}x{verdict} | {figure['note']} |\n"
+    return f"| {title} | {peer} | {speed:.2g}x | {target:.2g}x{verdict} | {figure['note']} |\n"
 
 
 if __name__ == "__main__":

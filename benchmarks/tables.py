@@ -16,7 +16,7 @@ import numpy as np
 
 import tfckpt
 import workloads
-from harness import FOLDER, best_seconds, peak_megabytes, record
+from harness import FOLDER, best_seconds, peak_megabytes, record, record_speed
 
 IDS, ROUNDS = 10_000, 40
 ROWS, WIDTH, PARTS = int(os.environ.get("TFCKPT_BENCH_ROWS", 4_000_000)), 256, 32
@@ -38,16 +38,14 @@ def lookups() -> None:
     offsets = (os.path.getsize(flat) - bare.nbytes + ids * size).tolist()
     assert all(np.array_equal(each[ids], bare[ids]) for each in (table, mapped, stored))
 
-    def compare(work: str, ours, peer, unit: str, target: float) -> None:
-        mine, theirs = best_seconds(ours, peer, rounds=ROUNDS)
-        note = f"{mine * 1e3:.2f} ms against {theirs * 1e3:.2f} ms; open, checked and cached"
-        record(work, mine / theirs, unit, at_most=target, note=note)
+    def compare(work: str, ours, theirs, peer: str, target: float) -> None:
+        record_speed(work, *best_seconds(ours, theirs, rounds=ROUNDS), peer, at_least=target)
 
     loop, many = partial(pread_loop, descriptor, offsets, size), lambda: table[ids]
-    compare("10,000 ids", many, loop, "x a loop of pread", 1.5)
-    compare("10,000 rows of a reader", lambda: stored[ids], loop, "x a loop of pread", 1.5)
-    compare("10,000 ids, mapped", lambda: mapped[ids], lambda: bare[ids], "x NumPy", 8)
-    compare("100 ids", lambda: table[ids[:100]], many, "x the time of 10,000", 0.05)
+    compare("10,000 ids", many, loop, "a loop of `os.pread`", 1 / 1.5)
+    compare("10,000 rows of a reader", lambda: stored[ids], loop, "a loop of `os.pread`", 1 / 1.5)
+    compare("10,000 ids, mapped", lambda: mapped[ids], lambda: bare[ids], "NumPy", 1 / 8)
+    compare("100 ids", lambda: table[ids[:100]], many, "10,000 ids", 20)
     os.close(descriptor)
 
 
