@@ -54,6 +54,9 @@ DAMAGED = {
     "different loops": X + enter("a", "x") + enter("b", "x", "other") + node("y", "Add", "a", "b"),
     "no value outside its loop": X + enter("y", "x"),
     "needs one bool": X + node("y", "Switch", "x", "x"),
+    "a resource is no condition": node("v", "VarHandleOp", dtype=FLOAT)
+    + node("y", "If", "v", "v", then_branch=func("f"), else_branch=func("f"))
+    + function("f", "n", ["n"]),
     "a Const has no value": node("y", "Const"),
     "needs 4 bytes and has 2": node("y", "Const", value='tensor { dtype: 1 tensor_content: "ab" }'),
     "impossible shape": const("y", 1, [-1]),

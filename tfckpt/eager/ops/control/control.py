@@ -35,7 +35,7 @@ def _is_true(condition: Tensor) -> bool:
     """A scalar is true unless it is zero or empty; any other tensor, unless it has no elements."""
     value = unwrap(condition)
     if not condition.dtype.is_numpy_compatible:
-        raise TypeError(f"a {condition.dtype} is no condition")
+        raise OpError(f"a {condition.dtype} is no condition")
     return bool(value.size if value.ndim else value)
 
 
