@@ -13,7 +13,7 @@ from tfckpt.eager.core.as_tensor import as_tensor
 from tfckpt.eager.core.dispatch import execute
 from tfckpt.eager.core.limits import running
 from tfckpt.eager.core.tensor import Tensor, unwrap, wrap
-from tfckpt.eager.errors import OpError
+from tfckpt.eager.errors import DTypeError, OpError
 from tfckpt.eager.opdef.registry import Array, define, pass_through
 from tfckpt.eager.opdef.roles import Role
 from tfckpt.eager.opdef.specs import same_shape
@@ -35,7 +35,7 @@ def _is_true(condition: Tensor) -> bool:
     """A scalar is true unless it is zero or empty; any other tensor, unless it has no elements."""
     value = unwrap(condition)
     if not condition.dtype.is_numpy_compatible:
-        raise OpError(f"a {condition.dtype} is no condition")
+        raise DTypeError(f"a {condition.dtype} is no condition")
     return bool(value.size if value.ndim else value)
 
 
