@@ -176,6 +176,7 @@ def test_mistakes_are_explained(cli, samples, tmp_path, words, message):
     "name", ["ResNet50", "MobileNetV2", "MobileNetV3Small", "EfficientNetB0", "DenseNet121"]
 )
 def test_keras_applications(tf, keras, name, tmp_path):
+    keras.utils.set_random_seed(0)
     model = getattr(keras.applications, name)(weights=None, classifier_activation=None)
     images = np.random.default_rng(0).uniform(0, 255, (3, 224, 224, 3)).astype("float32")
     for layer in model.layers:  # With their first statistics, batch norms let the signal die out.
@@ -186,7 +187,7 @@ def test_keras_applications(tf, keras, name, tmp_path):
     model.export(tmp_path / "source", input_signature=[spec], verbose=False)
     expected = np.asarray(model(images))
     for to in TARGETS:
-        with exported_to(tf, to, tmp_path / "source", tmp_path) as call:
+        with exported_to(tf, to, tmp_path / "source", tmp_path, inputs={"image": images}) as call:
             for count in (1, 3):
                 [found] = call({"image": images[:count]}).values()
                 assert abs(found - expected[:count]).max() < 1e-4 * abs(expected).max()
