@@ -94,7 +94,7 @@ def assert_computes_the_same(torch, transformers, folder):
 
 def test_tf_model_h5(tf, torch, transformers, tmp_path):
     names = ["BertForMaskedLM", "DistilBertForSequenceClassification", "GPT2LMHeadModel"]
-    names += ["T5ForConditionalGeneration", "ViTForImageClassification"]
+    names += ["T5ForConditionalGeneration", "ViTForImageClassification", "SwiftFormerModel"]
     folders = written_by_transformers_4(tmp_path, *names)
     assert len(folders) == len(names)
     for folder in folders:

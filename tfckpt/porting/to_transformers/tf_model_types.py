@@ -1,7 +1,7 @@
 """The model types whose TensorFlow weights port, and where each departs from the naming rule.
 
 A type is listed only if its classes compute in PyTorch what they did in TensorFlow, which
-tests/tfckpt/porting/test_port_tf_model.py checks.
+tests/tfckpt/porting/test_port_families.py checks.
 """
 
 import re
@@ -40,6 +40,10 @@ def _column(weight: Weight) -> Weight:
     return weight.reshaped(weight.tensor.size, 1)
 
 
+def _planes(weight: Weight) -> Weight:
+    return weight.reshaped(weight.tensor.size, 1, 1)
+
+
 def _channels_first(weight: Weight) -> Weight:
     return weight.transposed(1, 2, 0) if len(weight.shape) == 3 else weight
 
@@ -70,7 +74,7 @@ MODEL_TYPES = {
     **_types("albert bert deberta distilbert electra esm funnel layoutlm led longformer"),
     **_types("mobilebert mpnet rembert roberta roberta-prelayernorm roformer tapas"),
     **_types("convnext convnextv2 cvt data2vec-vision deit mobilevit regnet resnet segformer"),
-    **_types("swiftformer swin vit"),
+    **_types("swin vit"),
     **_types("camembert xlm-roberta", "roberta"),
     **_types("flaubert gptj xlm xlnet", "transformer"),
     **_types("t5 mt5", "encoder"),
@@ -82,7 +86,11 @@ MODEL_TYPES = {
     "deberta-v2": ModelType("deberta", _POSITION_PROJECTIONS),
     "gpt2": ModelType("transformer", (_CONV1D,)),
     "hubert": ModelType("hubert", (_WEIGHT_NORM,)),
+    "swiftformer": ModelType("swiftformer", (_Mend(r".*\.layer_scale(_\d)?", change=_planes),)),
     "wav2vec2": ModelType("wav2vec2", (_WEIGHT_NORM,)),
 }
 # Given the same weights, these compute something else in PyTorch than they did in TensorFlow.
-UNEQUAL_CLASSES = ("DeiTForMaskedImageModeling",)
+UNEQUAL_CLASSES = (
+    "Data2VecVisionForSemanticSegmentation",
+    "DeiTForMaskedImageModeling",
+)

@@ -75,7 +75,8 @@ TINY = {
         "position_buckets": 8,
     },
     "esm": {"position_embedding_type": "rotary", "mask_token_id": 3},
-    "funnel": {"block_sizes": [1, 1]},
+    # As in its published configs. transformers 5 clears a padding token's row when it loads.
+    "funnel": {"block_sizes": [1, 1], "pad_token_id": None},
     "gptj": {"rotary_dim": 2},
     "layoutlm": {"max_2d_position_embeddings": 8},
     "led": {
@@ -145,6 +146,8 @@ def inputs_for(model, generator):
         "input_features": floats(2, 8, 8),
     }
     inputs["input_ids"][..., [2, 3, -1]] = IDS["eos_token_id"]  # As around a question.
+    if type(model).__name__ == "TFLongformerForMultipleChoice":  # Only PyTorch makes up a mask.
+        inputs["global_attention_mask"] = (inputs["input_ids"] == IDS["eos_token_id"]).astype("i4")
     return {name: value for name, value in inputs.items() if name in takes}
 
 
