@@ -187,7 +187,7 @@ def test_keras_applications(tf, keras, name, tmp_path):
     model.export(tmp_path / "source", input_signature=[spec], verbose=False)
     expected = np.asarray(model(images))
     for to in TARGETS:
-        with exported_to(tf, to, tmp_path / "source", tmp_path, inputs={"image": images}) as call:
+        with exported_to(tf, to, tmp_path / "source", tmp_path) as call:
             for count in (1, 3):
                 [found] = call({"image": images[:count]}).values()
                 assert abs(found - expected[:count]).max() < 1e-4 * abs(expected).max()
