@@ -18,7 +18,7 @@ import numpy as np
 from tfckpt.eager.core.tensor import Tensor, static_value, unwrap
 from tfckpt.eager.export.onnx.layouts import nodes
 from tfckpt.eager.export.onnx.shorthand import arange, cast, clip, dim, joined, long, shaped, where
-from tfckpt.eager.export.onnx.symbols import Scope, Symbol, is_constant
+from tfckpt.eager.export.onnx.symbols import Scope, Symbol, is_constant, op_of
 from tfckpt.eager.export.onnx.tensor_lists import TensorList, rows_at
 from tfckpt.eager.opdef.specs import Array
 from tfckpt.eager.ops.common.derivatives import run
@@ -38,12 +38,8 @@ def _require(condition: object) -> None:
         raise _Mismatch
 
 
-def _op_of(x: Tensor) -> str:
-    return x.node.op if isinstance(x, Symbol) and x.node else ""
-
-
 def _inputs(x: Any, *ops: str) -> list[Any]:
-    _require(_op_of(x) in ops)
+    _require(op_of(x) in ops)
     return list(x.node.inputs)
 
 
@@ -62,13 +58,13 @@ def _other_factor(x: Tensor, factor: Tensor) -> Tensor:
 
 
 def _is_number(x: Tensor, number: int) -> bool:
-    x = _inputs(x, "Expand")[0] if _op_of(x) == "Expand" else x
+    x = _inputs(x, "Expand")[0] if op_of(x) == "Expand" else x
     return (value := static_value(x)) is not None and bool(np.all(value == number))
 
 
 def _cut_from(x: Any) -> tuple[Tensor, int]:
     """The matrix that it is some columns of, and the first of those."""
-    if _op_of(x) == "Split":
+    if op_of(x) == "Split":
         whole, sizes = x.node.inputs
         _require(x.node.attrs["axis"] in (1, -1) and is_constant(sizes))
         place = next(at for at, each in enumerate(x.node.outputs) if each is x)
@@ -94,7 +90,7 @@ class _Sum:
             pending += self._expand(term, slice(start, start + width))
 
     def _expand(self, x: Any, columns: slice) -> list[tuple[Tensor, int]]:
-        op, start = _op_of(x), columns.start
+        op, start = op_of(x), columns.start
         if is_constant(x):
             _require(math.prod(x.shape[:-1]) == 1)
             values = unwrap(x).ravel()
@@ -114,7 +110,7 @@ class _Sum:
         return []
 
     def _multiply(self, x: Any, matrix: Array) -> None:
-        is_joined = _op_of(x) == "Concat" and x.node.attrs["axis"] in (1, -1)
+        is_joined = op_of(x) == "Concat" and x.node.attrs["axis"] in (1, -1)
         pieces = x.node.inputs if is_joined else [x]
         widths = [piece.shape and piece.shape[-1] for piece in pieces[:-1]]
         _require(None not in widths)
@@ -139,7 +135,7 @@ class _Cell(NamedTuple):
 def _gate(x: Tensor, state: Tensor, *ops: str) -> _Sum:
     _require(state.ndim == 2 and state.shape[1] and state.dtype is dtypes.float32)
     _require(x.ndim == 2 and x.shape[1] == state.shape[1])
-    x, first = _cut_from(x) if _op_of(x) in _CUTS and not ops else (x, 0)  # Two share a Sigmoid.
+    x, first = _cut_from(x) if op_of(x) in _CUTS and not ops else (x, 0)  # Two share a Sigmoid.
     return _Sum(_inputs(x, *ops or ["Sigmoid"])[0], state.shape[1], first)
 
 
@@ -152,10 +148,10 @@ def _cell(op: str, states: list[Tensor], sums: list[_Sum], *activations: str) ->
 def _lstm(h: Tensor, new_h: Tensor, c: Tensor, new_c: Tensor) -> _Cell:
     def output(gate: Tensor, squashed: Tensor) -> tuple[_Sum, str]:
         _require(_inputs(squashed, *_ACTIVATIONS)[0] is new_c)
-        return _gate(gate, h), _op_of(squashed)
+        return _gate(gate, h), op_of(squashed)
 
     def admitted(gate: Tensor, candidate: Tensor) -> tuple[_Sum, _Sum, str]:
-        return _gate(gate, h), _gate(candidate, h, *_ACTIVATIONS), _op_of(candidate)
+        return _gate(gate, h), _gate(candidate, h, *_ACTIVATIONS), op_of(candidate)
 
     def memory(kept: Tensor, fresh: Tensor) -> tuple[Any, ...]:
         return _gate(_other_factor(kept, c), h), *_either_order(fresh, "Mul", admitted)
@@ -183,9 +179,9 @@ def _gru(h: Tensor, new_h: Tensor) -> _Cell:
 
 def _gru_of(h: Tensor, update: _Sum, candidate: Tensor) -> _Cell:
     """The reset gate scales the state either before its matrix, or after it and a second bias."""
-    total, activation = _gate(candidate, h, *_ACTIVATIONS), _op_of(candidate)
+    total, activation = _gate(candidate, h, *_ACTIVATIONS), op_of(candidate)
     if not total.others:
-        scaled = [(x, matrix) for x, matrix in total.products if _op_of(x) == "Mul"]
+        scaled = [(x, matrix) for x, matrix in total.products if op_of(x) == "Mul"]
         _require(scaled)
         reset = _gate(_other_factor(scaled[-1][0], h), h)
         total.products = [(h if x is scaled[-1][0] else x, matrix) for x, matrix in total.products]
@@ -203,7 +199,7 @@ def _gru_of(h: Tensor, update: _Sum, candidate: Tensor) -> _Cell:
 
 
 def _plain(h: Tensor, new_h: Tensor) -> _Cell:
-    return _cell("RNN", [h], [_gate(new_h, h, "Tanh", "Relu")], _op_of(new_h))
+    return _cell("RNN", [h], [_gate(new_h, h, "Tanh", "Relu")], op_of(new_h))
 
 
 class _Recurrence:
@@ -223,7 +219,7 @@ class _Recurrence:
             for _, given, ended in carried
             if id(given) not in self.final and isinstance(given, Symbol)
         ]
-        masked = [ended for _, _, ended in carried if _op_of(ended) == "Where"]
+        masked = [ended for _, _, ended in carried if op_of(ended) == "Where"]
         _require(states and len(masked) in (0, len(states)))
         while states:  # A stacked cell can be run once the one below it has.
             done = self._run_a_cell(states)
@@ -240,14 +236,14 @@ class _Recurrence:
 
     def _bound(self, condition: Tensor) -> Tensor:
         first, second = _inputs(condition, "And", "Less")
-        if _op_of(condition) == "And":
+        if op_of(condition) == "And":
             return run("Minimum", self._bound(first), self._bound(second))
         _require(any(first is ended for *_, ended in self._counters) and self._is_outer(second))
         return long(second)
 
     def _unmasked(self, x: Tensor, past_the_end: Tensor | None) -> Any:
         """Past an example's length, a state stays as it is, and an output (None) is zero."""
-        if _op_of(x) != "Where":
+        if op_of(x) != "Where":
             return x
         condition, kept, fresh = _inputs(x, "Where")
         step, lengths = _inputs(_inputs(condition, "Reshape")[0], "GreaterOrEqual")
@@ -299,7 +295,7 @@ class _Recurrence:
         _require(isinstance(ended, TensorList) and start.is_blank and ended.previous is given)
         assert isinstance(ended, TensorList)
         index, item = ended.latest
-        _require((_op_of(item) == "Where") == (self._lengths is not None))
+        _require((op_of(item) == "Where") == (self._lengths is not None))
         _require(id(item := self._unmasked(item, None)) in self._series)
         rows = self._series[id(item)]
         if self._is_step(index):
@@ -312,7 +308,7 @@ class _Recurrence:
 
 
 def _counts(start: Tensor, given: Tensor, ended: Tensor) -> bool:
-    if not (given.dtype.is_integer and given.shape == () and _op_of(ended) == "Add"):
+    if not (given.dtype.is_integer and given.shape == () and op_of(ended) == "Add"):
         return False
     first, second = _inputs(ended, "Add")
     return _is_number(start, 0) and first is given and _is_number(second, 1)

@@ -130,6 +130,11 @@ def is_constant(tensor: Tensor) -> bool:
     return not isinstance(tensor, Symbol | Compound)
 
 
+def op_of(x: Tensor) -> str:
+    """The ONNX op that makes a tensor, or "" if none does."""
+    return x.node.op if isinstance(x, Symbol) and x.node else ""
+
+
 def follows_gap(tensors: Iterable[Tensor | None]) -> bool:
     return any(
         follows_gap(each.parts) if isinstance(each, Compound) else getattr(each, "after_gap", False)

@@ -27,7 +27,8 @@ from tfckpt.eager.export.onnx.shorthand import (
     size_of,
     take,
 )
-from tfckpt.eager.export.onnx.symbols import Symbol, is_constant
+from tfckpt.eager.export.onnx.symbols import Symbol, is_constant, op_of
+from tfckpt.eager.opdef.specs import Array
 from tfckpt.eager.ops.common.derivatives import run
 from tfckpt.eager.ops.nn.windowing import Layout
 
@@ -81,22 +82,28 @@ def _padded(layout: Layout, x: Tensor, window: Sequence[int], value: Any) -> Ten
     return run("PadV2", x, amounts, like(value, x))
 
 
-def _margins_taken_over(x: Tensor, pads: Sequence[int], spans: list[int]) -> tuple[Tensor, Any]:
+def _zeros_around(x: Any, rank: int) -> tuple[Tensor, Array] | None:
+    """If a Pad node made `x` with zeros: its input, and the amounts before and after each axis."""
+    if op_of(x) != "Pad" or x.node.attrs.get("mode") != "constant" or len(x.node.inputs) < 4:
+        return None
+    image, amounts, value, axes = x.node.inputs
+    if not is_constant(amounts) or not (value is None or static_value(value) == 0):
+        return None
+    sides = np.zeros((2, rank), int)
+    sides[:, unwrap(axes)] = unwrap(amounts).reshape(2, -1)
+    return image, sides
+
+
+def _margins_taken_over(x: Tensor, pads: list[int], spans: list[int]) -> tuple[Tensor, list[int]]:
     """An image without the zeros that a Pad node put around it, and `pads` with those added.
 
     onnxruntime leaves its own layout for a Pad node, which costs MobileNetV2 a quarter of its time.
     """
     rank = len(spans) + 2
-    source, order = (x.moved if isinstance(x, Symbol) else None) or (x, range(rank))
-    pad = source.node if isinstance(source, Symbol) else None
-    if pad is None or pad.op != "Pad" or pad.attrs.get("mode") != "constant" or not pad.inputs[3:]:
+    source, order = x.moved if isinstance(x, Symbol) and x.moved else (x, range(rank))
+    if (padded := _zeros_around(source, rank)) is None:
         return x, pads
-    image, amounts, value, axes = pad.inputs
-    assert image is not None and amounts is not None and axes is not None
-    if not is_constant(amounts) or not (value is None or static_value(value) == 0):
-        return x, pads
-    sides = np.zeros((2, rank), int)
-    sides[:, unwrap(axes)] = unwrap(amounts).reshape(2, -1)
+    image, sides = padded
     sides = sides[:, order]
     together = sides[:, 2:] + np.reshape(pads, (2, -1))
     if sides[:, :2].any() or (together >= spans).any():
