@@ -63,7 +63,9 @@ class ReadPlan:
             jobs += [partial(_read, file, batch) for batch in _batches(file, ranges)]
             threads, total = max(threads, file.concurrency or 1), total + wanted
         if total >= _THREADED_BYTES or len(self.jobs) > 1:
-            threads = max(threads, thread_count(), 0 if self.jobs else _FEWEST_READERS)
+            threads = max(threads, thread_count())
+            if not self.jobs:  # Those need the processor, so more threads would only take memory.
+                threads = max(threads, _FEWEST_READERS)
         run_jobs(jobs, threads)
         for step in self.afterwards:
             step()
