@@ -32,7 +32,8 @@ def row(title: str, figure: dict) -> str:
     speed, target = figure["value"], figure["at_least"]
     peer = figure["unit"].removeprefix("x as fast as ")
     verdict = "" if speed >= target else ", **missed**"
-    return f"| {title} | {peer} | {speed:.2g}x | {target:.2g}x{verdict} | {figure['note']} |\n"
+    shown = f"{speed:.2g}" if speed < 10 else f"{speed:.0f}"  # Never "1.2e+02".
+    return f"| {title} | {peer} | {shown}x | {target:.2g}x{verdict} | {figure['note']} |\n"
 
 
 if __name__ == "__main__":
