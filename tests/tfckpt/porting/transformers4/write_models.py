@@ -75,7 +75,7 @@ TINY = {
         "position_buckets": 8,
     },
     "esm": {"position_embedding_type": "rotary", "mask_token_id": 3},
-    # As in its published configs. transformers 5 clears a padding token's row when it loads.
+    # As by default. transformers 5 clears a padding token's row when it loads.
     "funnel": {"block_sizes": [1, 1], "pad_token_id": None},
     "gptj": {"rotary_dim": 2},
     "layoutlm": {"max_2d_position_embeddings": 8},
